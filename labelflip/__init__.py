@@ -1,0 +1,1 @@
+"""Ranks the training labels to correct so that a model treats groups fairly."""

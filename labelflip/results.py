@@ -1,0 +1,138 @@
+"""What a ranking reports. An undefined figure is None."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from labelflip.options import Value
+
+Interval = tuple[float, float]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+
+
+class Notice(Record):
+    code: str
+    message: str
+
+
+class Figures(Record):
+    """One model on one set of rows."""
+
+    gap: float | None
+    """Protected rate minus privileged rate; with many groups, the largest rate minus the smallest."""
+    soft_gap: float | None
+    """The gap with probabilities in place of decisions."""
+    accuracy: float
+    balanced_accuracy: float | None
+    disparate_impact: float | None
+    """Protected selection rate over privileged; with many groups, the smallest over the largest."""
+    rates: dict[str, dict[str, float | None]]
+    """By rate name, then group: `selection_rate`, and the rates that the metric compares."""
+    gap_interval: Interval | None = None
+    """95% interval. Only at the baseline, and on test rows at the stop."""
+    rate_intervals: dict[str, dict[str, Interval | None]] | None = None
+    """95% intervals of `rates`, wherever `gap_interval` is given."""
+
+
+class Point(Record):
+    flips: int
+    validation: Figures
+    test: Figures | None
+
+
+class Stop(Point):
+    reached: bool
+    """Whether the gap is within the tolerance, with a model that is better than chance."""
+
+
+class Holdout(Record):
+    """The same method, run again with some rows set aside as test rows."""
+
+    baseline: Point
+    stop: Stop
+
+
+class RowCounts(Record):
+    train: int
+    validation: int
+    test: int
+    left_out: int
+    """Rows with no label."""
+    no_group: int
+    """Labelled rows that count in no group's rate."""
+
+
+class GroupSummary(Record):
+    values: list[Value]
+    """The table's values in this group; for crossed columns, one value for each column."""
+    rows: int
+
+
+class RankingHead(Record):
+    total: int
+    indices: list[int]
+    """The first 1,000 ranked rows, by their 0-based position in the table."""
+    iterated: int | None = None
+    """For Retrain and ExpU: how many rows were refitted because the series was not accurate enough."""
+
+
+class FlipCounts(Record):
+    """The labels of one group that are flipped at the stop. `group` is None for rows in no group."""
+
+    group: str | None
+    to_favorable: int
+    to_unfavorable: int
+
+
+class CarryOver(Record):
+    """Another model's figures before the flips and at the stop."""
+
+    model: Literal["without_group", "boosted_trees"]
+    before: Point
+    after: Point
+
+
+class Condition(Record):
+    column: str
+    operator: Literal["=", ">", "<="]
+    value: Value | None
+    """None stands for a missing value."""
+
+
+class Subgroup(Record):
+    description: str
+    conditions: list[Condition]
+    rows: int
+    gap_without: float | None
+    """The validation gap of a model refitted without these rows."""
+    effect: float
+    """How far the soft gap closes in that refit."""
+
+
+class Proxy(Record):
+    """A feature that stands in for the group."""
+
+    column: str
+    association: float
+    """Cramér's V with the group: 0 is unrelated, 1 gives the group away."""
+
+
+class Result(Record):
+    rows: RowCounts
+    features: list[str]
+    groups: dict[str, GroupSummary]
+    notices: list[Notice]
+    ranking: RankingHead
+    baseline: Point
+    stop: Stop
+    trajectory: list[Point]
+    holdout: Holdout | None
+    flipped: list[FlipCounts]
+    carry_over: list[CarryOver]
+    subgroups: list[Subgroup]
+    proxies: list[Proxy]
+    timings: dict[str, float]
+    """Seconds by stage. Stages can overlap."""

@@ -1,0 +1,1 @@
+"""Records, files and the running of jobs."""
