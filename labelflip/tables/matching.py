@@ -1,0 +1,88 @@
+"""Finds a caller's value among a table's own: 1, "1" and 1.0 are one value, and so are "yes" and "YES"."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from labelflip.errors import OptionsError
+from labelflip.options import Value
+from labelflip.tables.levels import Levels, levels_of, unique_ids
+from labelflip.tables.names import listing, quote
+from labelflip.tables.numbers import bare_numbers, parse_numbers
+from labelflip.tables.spelling import fold, strip
+from labelflip.tables.table import Table
+
+_TRUTH = {
+    "true": True,
+    "yes": True,
+    "y": True,
+    "1": True,
+    "false": False,
+    "no": False,
+    "n": False,
+    "0": False,
+}
+
+
+def match_values(values: Sequence[Value], known: pl.Series) -> list[int | None]:
+    """The position of each value among the different values `known`, or None if it is not there."""
+    texts = _texts(values)
+    if known.dtype.is_numeric():
+        by_number = {number: position for position, number in enumerate(known.to_list())}
+        found = [by_number.get(_number(text)) for text in texts]
+    else:
+        found = _look_up(fold(texts), fold(known.cast(pl.String)))
+    if None in found and len(known) <= 2:
+        # A yes-or-no column answers to any way of saying yes or no.
+        by_truth = {_TRUTH.get(key): position for position, key in enumerate(fold(known.cast(pl.String)))}
+        if None not in by_truth and len(by_truth) == len(known):
+            return [by_truth.get(_TRUTH.get(key)) for key in fold(texts)]
+    return found
+
+
+def match_labels(table: Table, label_column: str, labels: Sequence[Value]) -> list[Value | None]:
+    """Each label as the table's own value, as in `Problem.rows`, or None if the column never holds it."""
+    known = levels_of([table.column(label_column)]).values
+    different = list({(type(label), label): label for label in labels}.values())
+    own = {
+        (type(label), label): None if position is None else known[position]
+        for label, position in zip(different, match_values(different, known), strict=True)
+    }
+    return [own[type(label), label] for label in labels]
+
+
+def match_ids(table: Table, id_column: str, ids: Sequence[Value]) -> list[int | None]:
+    """The index of the row with each id, or None. 7 is "7", but not "007", and case counts."""
+    return _look_up(strip(_texts(ids)), unique_ids(table.column(id_column)).cast(pl.String))
+
+
+def require_levels(values: Sequence[Value], levels: Levels, option: str) -> list[int]:
+    """The code of each value, or an OptionsError that lists the values that do occur."""
+    codes = match_values(values, levels.values)
+    if absent := [value for value, code in zip(values, codes, strict=True) if code is None]:
+        raise OptionsError(
+            "unknown_value",
+            f"The {option} value {listing(absent)} never occurs in column {quote(levels.name)}. "
+            f"Its values are {listing(levels.values.to_list()) or 'all missing'}.",
+        )
+    return [code for code in codes if code is not None]
+
+
+def _texts(values: Sequence[Value]) -> pl.Series:
+    whole = [int(value) if isinstance(value, float) and value.is_integer() else value for value in values]
+    return pl.Series([str(value).encode(errors="replace").decode() for value in whole], dtype=pl.String)
+
+
+def _number(text: str) -> float | None:
+    try:
+        return float(text)
+    except ValueError:
+        bare = bare_numbers(pl.Series([text.strip()]))
+        number: float | None = parse_numbers(bare, ".").fill_null(parse_numbers(bare, ","))[0]
+        return number
+
+
+def _look_up(keys: pl.Series, known: pl.Series) -> list[int | None]:
+    rows = known.is_in(keys.implode()).arg_true()
+    positions = dict(zip(known.gather(rows).to_list(), rows.to_list(), strict=True))
+    return [positions.get(key) for key in keys.to_list()]

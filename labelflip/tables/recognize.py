@@ -1,0 +1,81 @@
+"""Columns that describe no trait of an item: dates, ids and free text."""
+
+import re
+
+import numpy as np
+import polars as pl
+
+LARGEST_EXACT_INTEGER = 2**53
+
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DAY = r"(?:0?[1-9]|[12]\d|3[01])(?:st|nd|rd|th|er)?"
+_YEAR = r"(?:1[6-9]|2[01])\d\d"
+_TIME = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?\s*(?:[ap]\.?m\.?)?\s*(?:[a-z]{1,4})?\s*(?:[+-]\d\d:?(?:\d\d)?)?"
+_GAP = r"[-/.,\s]+"
+_DAYS = [
+    rf"{_YEAR}{_GAP}(?:{_DAY}|{_MONTH}){_GAP}{_DAY}\.?",  # 2024-01-31
+    rf"{_DAY}{_GAP}{_DAY}{_GAP}(?:{_YEAR}|\d\d)",  # 31/01/2024, 1/31/24
+    rf"\d\d[-/.]{_DAY}[-/.]{_DAY}",  # 99-01-31
+    rf"{_DAY}(?:{_GAP})?(?:de |of )?\p{{L}}{{3,10}}(?:{_GAP})?(?:de )?{_YEAR}",  # 31 janvier 2024
+    rf"\p{{L}}{{3,10}}{_GAP}{_DAY}{_GAP}(?:{_TIME}\s+)?{_YEAR}",  # January 31, 2024
+    rf"{_DAY}(?:{_GAP})?{_MONTH}(?:(?:{_GAP})?\d\d)?",  # 31-Jan-24, 31 Jan
+    rf"{_MONTH}{_GAP}(?:{_YEAR}|\d\d?|{_DAY}(?:{_GAP}\d\d)?)",  # Jan 2024, Jan-24
+    rf"{_YEAR}[-/](?:0[1-9]|1[0-2])|{_DAY}[-/]{_YEAR}|{_YEAR}-?w\d\d(?:-?\d)?",  # 2024-01, 01/2024, 2024-W05
+    rf"{_YEAR}\s*[年년]\s*\d\d?\s*[月월](?:\s*\d\d?\s*[日일])?",
+    rf"{_YEAR}\d{{4}}t\d{{4,6}}z?",  # 20240131T120000Z
+]
+_DATE = rf"(?i)^(?:(?:\p{{L}}{{2,12}}\.?,?\s+)?(?:{'|'.join(_DAYS)})(?:(?:t|,?\s+(?:at )?){_TIME})?|{_TIME})$"
+_ID_NAME = r"(?i:(^|[\W_])(id|uid|uuid|key|no|nr|index|idx)\W*$|^id[\W_]|^unnamed|^__index)|[a-z]I[dD]$"
+
+_SAMPLE = 500
+_MANY_TEXTS = 50
+
+
+def are_dates(texts: pl.Series) -> bool:
+    """Whether most of these different texts are dates or times."""
+    sample = texts.head(_SAMPLE)
+    has_digits = sample.str.contains(r"\d").any()  # spares most columns the cost of compiling the pattern
+    return has_digits and sample.str.contains(_DATE).sum() * 2 > len(sample)
+
+
+def are_compact_dates(integers: pl.Series) -> bool:
+    """Whether all are written like 20240131."""
+    low, high = _span(integers)
+    if not 1900_01_01 <= low <= high <= 2100_12_31:
+        return False
+    return integers.cast(pl.String).str.to_date("%Y%m%d", strict=False).null_count() == integers.null_count()
+
+
+def are_free_texts(texts: pl.Series, rows: int) -> bool:
+    """Whether these different texts, which fill `rows` cells, repeat too seldom or say too much to be categories."""
+    if len(texts) <= _MANY_TEXTS:
+        return len(texts) == rows >= 20
+    words = texts.head(_SAMPLE).str.count_matches(r"\S+").to_numpy()
+    return len(texts) * 2 > rows or bool(words.mean() >= 8)
+
+
+def are_row_numbers(name: str, integers: pl.Series, distinct: int) -> bool:
+    """Whether whole numbers identify rows. An amount can be unique too, but only where chance allows it."""
+    rows = len(integers) - integers.null_count()
+    if rows < 20 or distinct * 2 <= rows:
+        return False
+    if re.search(_ID_NAME, name):
+        return True
+    low, high = _span(integers)
+    repeats_by_chance = rows * (rows - 1) / (2 * (high - low + 1))
+    too_few_repeats = distinct >= 0.95 * rows and (rows - distinct + 1) * 10 <= repeats_by_chance + 1
+    long_and_even = distinct == rows and low >= 10**7 and len(str(low)) == len(str(high))
+    return too_few_repeats or long_and_even
+
+
+def are_digit_codes(texts: pl.Series, rows: int) -> bool:
+    """Whether these different texts are ids that would lose digits as numbers: 007, or 20 digits."""
+    if not texts.str.contains(r"^[0-9]+$").all():
+        return False
+    padded = len(texts) == rows and texts.str.contains(r"^0[0-9]").any()
+    return padded or (texts.cast(pl.Float64) >= LARGEST_EXACT_INTEGER).any()
+
+
+def _span(integers: pl.Series) -> tuple[int, int]:
+    present = integers.drop_nulls().to_numpy()
+    return (int(np.min(present)), int(np.max(present))) if len(present) else (0, 0)

@@ -1,0 +1,100 @@
+"""A table, both as it was uploaded and as it was understood."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import polars as pl
+
+from labelflip.options import Value
+from labelflip.results import Record
+from labelflip.tables.names import find_name
+
+ColumnType = Literal["number", "category", "boolean", "date", "text", "vector"]
+
+
+class ColumnInfo(Record):
+    name: str
+    type: ColumnType
+    missing: int
+    """Cells that are empty or hold a marker such as NA."""
+    distinct: int
+    """Different values, apart from missing ones. Spellings of one value count once."""
+    examples: list[Value]
+    """The first few different values. Long texts and vectors are cut short."""
+
+
+class Strays(Record):
+    """The cells that are not numbers in a column that mostly is."""
+
+    rows: int
+    example: str
+    index: int
+    has_digits: bool
+    """Whether the example may stand for a number, as `>90` does and `refused` does not."""
+
+
+class Profile(Record):
+    """All that reading found out about a column."""
+
+    info: ColumnInfo
+    strays: Strays | None = None
+    describes: Literal["item", "row", "annotation"] = "item"
+    """`row` for a counter or a numeric id; `annotation` for what differs between an item's annotations."""
+
+
+class Dialect(Record):
+    """How a CSV file was written, so that it can be written back the same way."""
+
+    separator: str = ","
+    line_end: str = "\n"
+    byte_order_mark: bool = False
+    headings: dict[str, str] = {}
+    """The header's own text for each column whose name differs from it."""
+
+
+PLAIN_CSV = Dialect()
+
+
+@dataclass(frozen=True)
+class Column:
+    """Both series are nameless, because Polars reads a name such as `*` as a pattern."""
+
+    profile: Profile
+    cells: pl.Series  # exactly as uploaded
+    values: pl.Series  # Int64, Float64, Boolean, String or Array of floats; null where missing
+
+    @property
+    def name(self) -> str:
+        return self.profile.info.name
+
+    @property
+    def type(self) -> ColumnType:
+        return self.profile.info.type
+
+
+@dataclass(frozen=True)
+class Table:
+    by_name: dict[str, Column]
+    dialect: Dialect = PLAIN_CSV
+
+    @property
+    def rows(self) -> int:
+        return len(next(iter(self.by_name.values())).cells)
+
+    @property
+    def columns(self) -> list[ColumnInfo]:
+        return [column.profile.info for column in self.by_name.values()]
+
+    @property
+    def cells(self) -> pl.DataFrame:
+        """The table exactly as uploaded."""
+        return pl.DataFrame([column.cells.alias(name) for name, column in self.by_name.items()])
+
+    @property
+    def values(self) -> pl.DataFrame:
+        """The table cleaned and typed."""
+        return pl.DataFrame([column.values.alias(name) for name, column in self.by_name.items()])
+
+    def column(self, name: str, where: str = "The table") -> Column:
+        """The named column, or an OptionsError that names the near matches."""
+        return self.by_name[find_name(name, self.by_name, where)]

@@ -1,0 +1,75 @@
+"""The corrected table, and tables as files."""
+
+import csv
+import io
+from collections.abc import Sequence
+from typing import BinaryIO, Literal
+
+import numpy as np
+import polars as pl
+
+from labelflip.arrays import Ints
+from labelflip.tables.levels import levels_of
+from labelflip.tables.matching import require_levels
+from labelflip.tables.nested import as_text
+from labelflip.tables.spelling import tally
+from labelflip.tables.table import PLAIN_CSV, Dialect, Table
+
+_FORMULA = r"^(?:[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20])"
+_HARMLESS = r"^ *(?:[+-]\p{Sc}?[0-9.,][0-9., \u00a0\u202f]*(?:[eE][+-]?[0-9]+)? ?[%\p{Sc}]?|[+-]+) *$"
+
+
+def corrected_table(
+    table: Table, label_column: str, indices: Sequence[int] | Ints, labels: pl.Series
+) -> pl.DataFrame:
+    """The upload with `labels` in the rows at `indices`, each in its commonest spelling in that column."""
+    column = table.column(label_column)
+    levels = levels_of([column])
+    rows = np.asarray(indices, dtype=np.int64)
+    # A changed row copies its cell from a row that has the new label, which suits every type of cell.
+    source = np.arange(table.rows)
+    wanted = labels.unique().to_list()
+    for label, code in zip(wanted, require_levels(wanted, levels, "label"), strict=True):
+        holders = np.flatnonzero(levels.codes == code)
+        cells = as_text(column.cells.gather(holders))
+        spellings, counts = tally(cells)
+        donor = holders[(cells == spellings[int(counts.to_numpy().argmax())]).arg_true()[0]]
+        source[rows[(labels == label).to_numpy() & (levels.codes[rows] != code)]] = donor
+    corrected = column.cells.gather(source).alias(column.name)
+    return table.cells.replace_column(list(table.by_name).index(column.name), corrected)
+
+
+def write_table(
+    frame: pl.DataFrame,
+    file: BinaryIO,
+    format: Literal["csv", "parquet"],
+    *,
+    for_spreadsheet: bool,
+    dialect: Dialect = PLAIN_CSV,
+) -> None:
+    """Write Parquet, or CSV in UTF-8. Pass `Table.dialect` to write CSV the way it was uploaded.
+
+    `for_spreadsheet` puts an apostrophe before CSV text that a spreadsheet would run as a formula.
+    """
+    if format == "parquet":
+        frame.write_parquet(file)
+        return
+    headings = pl.Series([dialect.headings.get(name, name) for name in frame.columns], dtype=pl.String)
+    columns = [cells.alias("") for cells in frame]
+    columns = [cells if cells.dtype.is_numeric() else as_text(cells) for cells in columns]
+    if for_spreadsheet:
+        headings, *columns = (_defuse(cells) for cells in (headings, *columns))
+    header = io.StringIO()
+    csv.writer(header, delimiter=dialect.separator, lineterminator=dialect.line_end).writerow(headings)
+    file.write(header.getvalue().encode("utf-8-sig" if dialect.byte_order_mark else "utf-8"))
+    file.flush()
+    pl.DataFrame([cells.alias(str(position)) for position, cells in enumerate(columns)]).write_csv(
+        file, include_header=False, separator=dialect.separator, line_terminator=dialect.line_end
+    )
+
+
+def _defuse(cells: pl.Series) -> pl.Series:
+    if cells.dtype != pl.String:
+        return cells
+    is_formula = (cells.str.contains(_FORMULA) & ~cells.str.contains(_HARMLESS)).fill_null(False)
+    return ("'" + cells).zip_with(is_formula, cells) if is_formula.any() else cells
