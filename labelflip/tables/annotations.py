@@ -22,7 +22,7 @@ def one_row_per_item(cells: Cells, options: ReadOptions) -> tuple[Cells, list[st
     """The items, and the columns that differ within an item. Other tables come back as they are."""
     is_export = label_studio.is_flat_export(cells)
     if is_export and options.item_column in (None, label_studio.TASK):
-        return _tasks(cells), []
+        return _tasks(cells, options), []
     if options.item_column is None or options.label_column is None:
         return cells, []
     named = (options.item_column, options.label_column, options.annotator_column, options.time_column)
@@ -34,27 +34,27 @@ def one_row_per_item(cells: Cells, options: ReadOptions) -> tuple[Cells, list[st
             "item_column, label_column, annotator_column and time_column must name different columns.",
         )
     log = _log(cells, item, annotator, [time] if time else [])
-    items = log.sort("row")["item"].unique(maintain_order=True)
+    items = _first_rows(log)
     dropped = {annotator, time, *(label_studio.BOOKKEEPING if is_export else [])} - {item, label}
     collapsed, varying = {}, []
     for name, column in cells.items():
         if name in dropped:
             continue
-        answers = _answers(log, column)
+        answers = _answers(log, column, options.missing)
         collapsed[name] = _pick(column, items, _winners(answers) if name == label else answers)
         if name not in (item, label) and _varies(answers):
             varying.append(name)
     return collapsed, varying
 
 
-def _tasks(cells: Cells) -> Cells:
+def _tasks(cells: Cells, options: ReadOptions) -> Cells:
     """A task's data is the same in all its rows, so whatever differs is an answer to vote on."""
     log = _log(cells, label_studio.TASK, label_studio.ANNOTATOR, [label_studio.TIME, label_studio.ANNOTATION])
-    items = log["item"].unique().sort()  # the exports list tasks in different orders
+    items = _first_rows(log).sort("item")  # the exports list tasks in different orders
     collapsed = {}
     for name, column in cells.items():
         if name not in label_studio.BOOKKEEPING:
-            answers = _answers(log, column)
+            answers = _answers(log, column, options.missing)
             collapsed[name] = _pick(column, items, _winners(answers) if _varies(answers) else answers)
     return collapsed
 
@@ -98,10 +98,12 @@ def _times(name: str, cells: pl.Series) -> pl.Series:
     return texts.replace_strict(moments, default=None, return_dtype=pl.Float64)
 
 
-def _answers(log: pl.DataFrame, column: pl.Series) -> pl.DataFrame:
+def _answers(log: pl.DataFrame, column: pl.Series, missing: str | None) -> pl.DataFrame:
     """The annotations that fill this column, each with a key for its value."""
     keys = (
-        column.hash().set(column.is_null(), None) if column.dtype.is_nested() else fold(exact_texts(column))
+        column.hash().set(column.is_null(), None)
+        if column.dtype.is_nested()
+        else fold(exact_texts(column, missing))
     )
     return log.with_columns(key=keys.gather(log["row"])).drop_nulls("key")
 
@@ -116,9 +118,11 @@ def _winners(answers: pl.DataFrame) -> pl.DataFrame:
     return votes.sort(pl.len().over("item", "key"), "order")
 
 
-def _pick(column: pl.Series, items: pl.Series, answers: pl.DataFrame) -> pl.Series:
-    """Each item's cell from its last answer; null if it has none."""
-    last = answers.unique("item", keep="last")
-    return column.gather(
-        items.to_frame("item").join(last, on="item", how="left", maintain_order="left")["row"]
-    )
+def _first_rows(log: pl.DataFrame) -> pl.DataFrame:
+    return log.group_by("item").agg(first_row=pl.col("row").min()).sort("first_row")
+
+
+def _pick(column: pl.Series, items: pl.DataFrame, answers: pl.DataFrame) -> pl.Series:
+    """Each item's cell from its last answer or, if it has none, from its first row."""
+    chosen = items.join(answers.unique("item", keep="last"), on="item", how="left", maintain_order="left")
+    return column.gather(chosen["row"].fill_null(chosen["first_row"]))

@@ -5,7 +5,7 @@ import polars as pl
 
 from labelflip.arrays import Bools, Ints
 from labelflip.errors import OptionsError
-from labelflip.options import Label, ProblemOptions
+from labelflip.options import Label, ProblemOptions, RankOptions
 from labelflip.problem import Problem, Role
 from labelflip.tables.features import build_features
 from labelflip.tables.groups import assign_groups, check_groups
@@ -44,6 +44,8 @@ def build_problem(
     role = _roles(sources, rows, options)
     train = np.flatnonzero(role == Role.TRAIN)
     suggestions = _suggestions(labels, codes[train], favored_levels)
+
+    _check_flip_counts(options, len(train))
 
     groups = assign_groups(sources, rows, options, limits)
     steers_on_validation = bool((role == Role.VALIDATION).any())
@@ -87,12 +89,22 @@ def _check_distinct_columns(table: Table, options: ProblemOptions) -> None:
         )
 
 
+def _check_flip_counts(options: ProblemOptions, training_rows: int) -> None:
+    most = max(options.trajectory.flips or [0]) if isinstance(options, RankOptions) else 0
+    if most > training_rows:
+        raise OptionsError(
+            "too_many_flips",
+            f"trajectory.flips asks for {most:,} flips, but there are only {training_rows:,} training rows.",
+        )
+
+
 def _favored_levels(labels: Levels, label: Label) -> Bools:
     values = labels.values.to_list()
     if len(values) < 2:
+        held = f"only {listing(values)}" if values else "no labels"
         raise OptionsError(
             "label_not_two_classes",
-            f"The label column {quote(labels.name)} holds {f'only {listing(values)}' if values else 'no labels'}. "
+            f"The label column {quote(labels.name)} holds {held}. "
             "It needs a favourable and an unfavourable value.",
         )
     wanted = label.favorable if isinstance(label.favorable, list) else [label.favorable]
@@ -100,9 +112,9 @@ def _favored_levels(labels: Levels, label: Label) -> Bools:
     if len(values) > 2 and not isinstance(label.favorable, list):
         raise OptionsError(
             "label_not_two_classes",
-            f"The label column {quote(labels.name)} has {len(values):,} values: {listing(values)}. Correct any "
-            f'that are mistakes, or list the favourable ones, as in "favorable": [{quote(label.favorable)}]; '
-            "all others are then unfavourable.",
+            f"The label column {quote(labels.name)} has {len(values):,} values: {listing(values)}. "
+            "Correct any that are mistakes, or list the favourable ones, as in "
+            f'"favorable": [{quote(label.favorable)}]; all others are then unfavourable.',
         )
     if favored.all():
         raise OptionsError(
@@ -130,10 +142,11 @@ def _roles(sources: Sources, rows: Ints, options: ProblemOptions) -> Ints:
     role = np.array([*(_ROLES.get(str(value).lower(), -1) for value in values), -1], np.int8)[split.codes]
     if (unknown := np.flatnonzero(role < 0)).size:
         code = split.codes[unknown[0]]
+        found = "is empty" if code == NO_LEVEL else f"holds {quote(values[code])}"
         raise OptionsError(
             "unknown_split",
-            f"The split column {quote(split.name)} {'is empty' if code == NO_LEVEL else f'holds {quote(values[code])}'} "
-            f"at index {rows[unknown[0]]}. Every labelled row needs train, validation or test.",
+            f"The split column {quote(split.name)} {found} at index {rows[unknown[0]]}. "
+            "Every labelled row needs train, validation or test.",
         )
     return role
 

@@ -4,8 +4,9 @@ import csv
 import io
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 import pyarrow as pa
@@ -71,7 +72,7 @@ def _first_lines(path: Path, encoding: str, options: ReadOptions, limits: Limits
     least = min(options.header_row or 0, limits.max_rows) + SAMPLE_ROWS
     with path.open(encoding=encoding, newline="") as file:
         for line in islice(_lines(file, limits), least + 10 * SAMPLE_ROWS):
-            if "\0" in line:
+            if "\0" in line and not lines:
                 raise TableError(
                     "unknown_format",
                     "The file is not a table. Send CSV, TSV, Parquet, xlsx, JSON or JSON Lines, "
@@ -90,9 +91,9 @@ def _find_separator(lines: list[str]) -> str:
     def evenness(separator: str) -> tuple[int, int]:
         rows = islice(csv.reader(lines, delimiter=separator), SAMPLE_ROWS)
         widths = Counter(len(row) for row in rows if len(row) > 1)
-        width, count = max(widths.items(), key=lambda item: item[1], default=(0, 0))
+        width, rows_of_width = max(widths.items(), key=lambda item: item[1], default=(0, 0))
         # A trailing separator can make the header one cell shorter or longer than the data.
-        return count + bool(widths[width - 1] + widths[width + 1] == 1), width
+        return rows_of_width + bool(widths[width - 1] + widths[width + 1] == 1), width
 
     return max(_SEPARATORS, key=evenness)
 
@@ -113,6 +114,12 @@ def _read_rows(
 ) -> list[pl.Series]:
     names = [str(position) for position in range(width)]
     batches, rows = [], 0
+    blank_rows = count(1)
+
+    def judge_uneven(row: Any) -> str:
+        is_blank = not row.text.strip(f'{separator}" \t\xa0\x1a\0')
+        return "skip" if is_blank and next(blank_rows) <= limits.max_rows else "error"
+
     with (
         pa.OSFile(str(path)) as file,
         arrow_csv.open_csv(
@@ -127,9 +134,7 @@ def _read_rows(
             arrow_csv.ParseOptions(
                 delimiter=separator,
                 newlines_in_values=True,
-                invalid_row_handler=lambda row: (
-                    "error" if row.text.strip(f'{separator}" \t\xa0\x1a') else "skip"
-                ),
+                invalid_row_handler=judge_uneven,
             ),
             arrow_csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
@@ -153,7 +158,9 @@ def _check_rows(
         reader = csv.reader(islice(_lines(file, limits), header_line, None), delimiter=separator, strict=True)
         line = header_line + 1
         try:
-            for row in reader:
+            for rows, row in enumerate(reader, 1):
+                if rows > limits.max_rows:
+                    raise past_limit(limits, "max_rows", "rows")
                 if len(row) != width and filled(row):
                     raise TableError(
                         "uneven_row",

@@ -27,7 +27,7 @@ _WHY_UNUSED = {
     "id_column": "it looks like a row counter or an id. To use it anyway, list it in features",
     "text_column": "it holds free text or ids. To use it, list it in text or in categorical",
     "list_column": "its cells are not lists of numbers of one length. To use it, make them so",
-    "annotation_column": "it differs between the annotations of one item. To use it anyway, list it in features",
+    "annotation_column": "it differs between an item's annotations. To use it anyway, list it in features",
 }
 
 
@@ -37,13 +37,20 @@ def build_features(
     """The features of `rows`. `train` and `favorable` are in the order of `rows`."""
     table = sources.main
     uses, notices = _choose(table, options)
-    _check_size({name: (use, table.by_name[name]) for name, use in uses.items()}, len(rows), limits)
+    widths = {name: _width(use, table.by_name[name]) for name, use in uses.items()}
+    _check_width(widths, limits)
+    _check_memory(len(rows), sum(widths[name] for name, use in uses.items() if use != "category"), limits)
     categorical = _names(table, options.categorical)
     features: list[Feature] = []
     for name, use in uses.items():
         if use in ("number", "category") and name not in categorical:
             notices += stray_notices(sources.parts(name))
         features.append(_encode(sources, name, use, rows, train, options.seed))
+    # Validation and test tables can bring levels of their own.
+    widths |= {
+        feature.name: len(feature.levels) for feature in features if isinstance(feature, CategoryFeature)
+    }
+    _check_width(widths, limits)
     if options.features is None:
         leaks = [feature.name for feature in features if gives_label_away(feature, train, favorable)]
         if leaks:
@@ -115,8 +122,7 @@ def _why_unused(column: Column, *, is_listed: bool, is_typed: bool) -> str | Non
     return {"row": "id_column", "annotation": "annotation_column"}.get(column.profile.describes)
 
 
-def _check_size(uses: dict[str, tuple[Use, Column]], rows: int, limits: Limits) -> None:
-    widths = {name: _width(use, column) for name, (use, column) in uses.items()}
+def _check_width(widths: dict[str, int], limits: Limits) -> None:
     if (width := sum(widths.values())) > limits.max_width:
         widest = sorted(widths, key=lambda name: -widths[name])[:3]
         raise LimitError(
@@ -125,7 +131,9 @@ def _check_size(uses: dict[str, tuple[Use, Column]], rows: int, limits: Limits) 
             f"{', '.join(f'{quote(name)} with {widths[name]:,}' for name in widest)}. "
             "List some in exclude, or raise the limit max_width.",
         )
-    dense = sum(widths[name] for name, (use, _) in uses.items() if use != "category")
+
+
+def _check_memory(rows: int, dense: int, limits: Limits) -> None:
     if (size := 8 * rows * dense) > limits.max_dense_bytes:
         raise LimitError(
             "max_dense_bytes",
@@ -136,12 +144,9 @@ def _check_size(uses: dict[str, tuple[Use, Column]], rows: int, limits: Limits) 
 
 def _width(use: Use, column: Column) -> int:
     info = column.profile.info
-    own = {"number": 1, "category": info.distinct, "text": TEXT_WIDTH}.get(use) or _vector_width(column)
+    fixed = {"number": 1, "category": info.distinct, "text": TEXT_WIDTH}
+    own = fixed[use] if use in fixed else len(column.values.drop_nulls()[0])
     return own + (info.missing > 0)
-
-
-def _vector_width(column: Column) -> int:
-    return len(column.values.drop_nulls()[0])
 
 
 def _encode(sources: Sources, name: str, use: Use, rows: Ints, train: Ints, seed: int) -> Feature:

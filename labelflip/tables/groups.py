@@ -49,7 +49,8 @@ def assign_groups(sources: Sources, rows: Ints, options: ProblemOptions, limits:
                 "group_needs_cut",
                 f"Column {quote(levels.name)} holds {len(levels.values):,} different numbers, too many to be "
                 f'a group each. Give a cut, as in {{"column": {quote(levels.name)}, "privileged": '
-                f'{{"gt": {column.values.quantile(0.5):g}}}}} or, if they are codes, list the column in categorical.',
+                f'{{"gt": {column.values.quantile(0.5):g}}}}}. '
+                "If they are codes, list the column in categorical.",
             )
     return _many_groups(columns, limits)
 
@@ -62,11 +63,10 @@ def _two_sides(sources: Sources, rows: Ints, group: Group, privileged_side: list
         levels = levels_of(sources.parts(name)).take(rows)
     privileged = _on_side(levels, privileged_side, "privileged")
     protected = ~privileged if group.protected is None else _on_side(levels, group.protected, "protected")
-    if (privileged & protected).any():
+    if both := levels.values.filter(privileged & protected).to_list():
         raise OptionsError(
             "overlapping_groups",
-            f"privileged and protected both include {listing(levels.values.filter(privileged & protected).to_list())}. "
-            "Put each value on one side only.",
+            f"privileged and protected both include {listing(both)}. Put each value on one side only.",
         )
     side_of_level = np.select([privileged, protected], [PRIVILEGED, PROTECTED], NO_GROUP)
     codes = np.append(side_of_level, NO_GROUP)[levels.codes]
@@ -97,9 +97,7 @@ def _parts_to_cut(sources: Sources, name: str) -> list[Column]:
         )
     parts = sources.parts_of_one_type(name)
     stray_notices(parts)
-    return [
-        Column(part.profile.model_copy(update={"strays": None}), part.cells, part.values) for part in parts
-    ]
+    return [part.with_profile(strays=None) for part in parts]
 
 
 def _on_side(levels: Levels, side: list[Value] | Cut, option: str) -> Bools:

@@ -22,7 +22,7 @@ def filled(row: Row) -> set[int]:
 
 
 def find_header(rows: Sequence[Row], header_row: int | None) -> int:
-    """The position of the first row that spans the table, unless it is a banner over a fuller row of names."""
+    """The position of the first row that spans the table, unless a fuller row of names follows it."""
     if header_row is not None:
         if header_row > len(rows) or not filled(rows[header_row - 1]):
             raise TableError("bad_header_row", f"Row {header_row} is empty. header_row counts rows from 1.")

@@ -19,10 +19,10 @@ from labelflip.tables.numbers import (
 )
 from labelflip.tables.read_options import ReadOptions
 from labelflip.tables.spelling import (
-    MISSING,
     MISSING_NUMBER,
     commonest_spellings,
     is_marker,
+    is_missing,
     strip,
     tally,
     translate,
@@ -31,6 +31,7 @@ from labelflip.tables.table import Column, ColumnInfo, ColumnType, Profile, Stra
 
 _EXAMPLES = 5
 _GLANCE = 100
+_RARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -66,8 +67,10 @@ def infer_columns(cells: dict[str, pl.Series], options: ReadOptions, separator: 
     marks.discard(None)
     table_mark = marks.pop() if len(marks) == 1 else None
     for texts in waiting:
-        mark = options.decimal or texts.mark or table_mark or _customary_mark(texts, separator)
-        columns[texts.name] = _read_numbers(texts, mark) or _read_words(texts)
+        mark = options.decimal or texts.mark or table_mark
+        column = columns[texts.name] = _read_numbers(texts, mark or ".") or _read_words(texts)
+        if mark is None and column.type == "number":
+            _check_point_is_customary(texts, separator)
     return {name: columns[name] for name in cells}
 
 
@@ -109,13 +112,8 @@ def _reduce(name: str, cells: pl.Series, options: ReadOptions) -> _Texts:
     text = as_text(cells)
     distinct, counts = tally(text)
     words = strip(distinct)
-    if options.missing is None:
-        missing, gaps = is_marker(words, MISSING), is_marker(words, MISSING_NUMBER)
-        if _na_is_a_code(words, missing):
-            missing &= words != "NA"
-    else:
-        markers = ["", *(marker.strip().lower() for marker in options.missing.split(","))]
-        missing = gaps = is_marker(words.str.replace(r"\.0+$", ""), markers) | is_marker(words, markers)
+    missing = is_missing(words, options.missing)
+    gaps = is_marker(words, MISSING_NUMBER) if options.missing is None else missing
     words = words.set(missing, None)
     could_be_number = words.str.contains(r"^(?:[A-Z]{1,2}\p{Sc})?\P{L}*\d") & (words.str.len_bytes() < 400)
     bare, mark = None, None
@@ -125,25 +123,15 @@ def _reduce(name: str, cells: pl.Series, options: ReadOptions) -> _Texts:
     return _Texts(name, cells, text, distinct, counts, words, gaps, bare, mark)
 
 
-def _na_is_a_code(words: pl.Series, missing: pl.Series) -> bool:
-    """Beside EU and APAC, NA is a region."""
-    if "NA" not in words:
-        return False
-    others = words.filter(~missing)
-    are_codes = others.str.contains(r"^[A-Z]{2,5}$").all() and (others.str.len_bytes() <= 4).any()
-    return are_codes and not others.is_in(["YES", "TRUE", "MALE", "MAN", "GOOD", "PASS"]).any()
-
-
-def _customary_mark(texts: _Texts, separator: str) -> Mark:
-    """The point, except in files of the kinds that are written where the comma is the decimal mark."""
+def _check_point_is_customary(texts: _Texts, separator: str) -> None:
+    """With nothing else to go by, the point is the decimal mark; but not where commas often are."""
     example = None if texts.bare is None else two_way_number(texts.bare)
-    if example is None or separator == "," or (separator != ";" and "." in example):
-        return "."
-    raise TableError(
-        "ambiguous_number",
-        f"In column {quote(texts.name)}, {quote(example)} could have a decimal mark or a thousands "
-        'separator, and no other number shows which. Give the upload option decimal, as "." or ",".',
-    )
+    if example is not None and (separator == ";" or (separator != "," and "," in example)):
+        raise TableError(
+            "ambiguous_number",
+            f"In column {quote(texts.name)}, {quote(example)} could have a decimal mark or a thousands "
+            'separator, and no other number shows which. Give the upload option decimal, as "." or ",".',
+        )
 
 
 def _read_numbers(texts: _Texts, mark: Mark) -> Column | None:
@@ -171,8 +159,9 @@ def _read_numbers(texts: _Texts, mark: Mark) -> Column | None:
         index=(texts.as_text == texts.distinct[position]).arg_true()[0],
         has_digits=with_digits.any(),
     )
-    # Among a few numbers, as in 0, 1, 2 and 3+, the others are categories too.
-    if many or texts.cells.dtype.is_numeric():
+    # Among a few numbers, as in 0, 1, 2 and 3+, the others are categories too, unless they are rare words.
+    rare_words = not strays.has_digits and stray_rows <= _RARE * number_rows
+    if many or rare_words or texts.cells.dtype.is_numeric():
         return _number_column(texts.name, texts.cells, texts.spread(numbers), strays)
     return _read_words(texts, strays=strays)
 
@@ -197,7 +186,7 @@ def _number_column(name: str, cells: pl.Series, numbers: pl.Series, strays: Stra
     array = numbers.drop_nulls().to_numpy()
     if np.all((np.floor(array) == array) & (np.abs(array) < recognize.LARGEST_EXACT_INTEGER)):
         numbers = numbers.cast(pl.Int64)
-        if recognize.are_compact_dates(numbers):
+        if recognize.are_numbered_dates(name, numbers):
             return _column(name, "date", cells, numbers)
     return _column(name, "number", cells, numbers, strays)
 
@@ -221,4 +210,4 @@ def _column(
     )
     counts_rows = values.dtype == pl.Int64 and recognize.are_row_numbers(name, values, distinct)
     profile = Profile(info=info, strays=strays, describes="row" if counts_rows else "item")
-    return Column(profile, cells, values.alias(""))
+    return Column(profile, cells.clone, values.alias(""))

@@ -44,7 +44,7 @@ def annotation_rows(task: dict[str, Any], position: int) -> Iterator[dict[str, A
     except (AttributeError, KeyError, TypeError, ValueError):
         raise TableError(
             "invalid_task",
-            f"The record at index {position} is not a Label Studio task like the first. Export the project again.",
+            f"The record at index {position} is not a whole Label Studio task. Export the project again.",
         ) from None
 
 

@@ -12,7 +12,7 @@ from labelflip.errors import OptionsError
 from labelflip.tables.names import listing, quote
 from labelflip.tables.nested import as_text
 from labelflip.tables.recognize import LARGEST_EXACT_INTEGER
-from labelflip.tables.spelling import MISSING, commonest_spellings, is_marker, strip, tally, translate, unify
+from labelflip.tables.spelling import commonest_spellings, is_missing, strip, tally, translate, unify
 from labelflip.tables.table import Column
 
 NO_LEVEL = -1
@@ -77,10 +77,10 @@ def _stack(parts: list[pl.Series]) -> pl.Series:
     return translate(texts, spellings, commonest_spellings(spellings, earlier_first))
 
 
-def exact_texts(cells: pl.Series) -> pl.Series:
+def exact_texts(cells: pl.Series, missing: str | None = None) -> pl.Series:
     """Cells as text with nothing changed but the spaces around them; null where missing."""
     texts = strip(as_text(cells))
-    return texts.set(is_marker(texts, MISSING).fill_null(False), None)
+    return texts.set(is_missing(texts, missing).fill_null(False), None)
 
 
 def exact_ids(cells: pl.Series) -> pl.Series:

@@ -7,7 +7,7 @@ import polars as pl
 from labelflip.errors import OptionsError
 from labelflip.options import Value
 from labelflip.tables.levels import Levels, levels_of, unique_ids
-from labelflip.tables.names import listing, quote
+from labelflip.tables.names import listing, quote, well_formed
 from labelflip.tables.numbers import bare_numbers, parse_numbers
 from labelflip.tables.spelling import fold, strip
 from labelflip.tables.table import Table
@@ -70,7 +70,7 @@ def require_levels(values: Sequence[Value], levels: Levels, option: str) -> list
 
 def _texts(values: Sequence[Value]) -> pl.Series:
     whole = [int(value) if isinstance(value, float) and value.is_integer() else value for value in values]
-    return pl.Series([str(value).encode(errors="replace").decode() for value in whole], dtype=pl.String)
+    return pl.Series([well_formed(str(value)) for value in whole], dtype=pl.String)
 
 
 def _number(text: str) -> float | None:

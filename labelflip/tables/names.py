@@ -4,7 +4,7 @@ import difflib
 import json
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from itertools import islice
 
 from labelflip.errors import OptionsError, TableError
@@ -19,8 +19,13 @@ def shorten(text: str) -> str:
 
 def quote(value: object) -> str:
     """A value as a request would spell it."""
-    text = json.dumps(shorten(value) if isinstance(value, str) else value, ensure_ascii=False, default=str)
-    return text.encode(errors="replace").decode()  # a caller's text can hold half a surrogate pair
+    value = shorten(value) if isinstance(value, str) else value
+    return well_formed(json.dumps(value, ensure_ascii=False, default=str))
+
+
+def well_formed(text: str) -> str:
+    """JSON can hold half of an emoji's surrogate pair, which UTF-8 cannot."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
 
 
 def listing(values: Collection[object]) -> str:
@@ -30,13 +35,15 @@ def listing(values: Collection[object]) -> str:
 
 
 def tidy(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", name).replace("\ufeff", "").split())
+    return " ".join(
+        unicodedata.normalize("NFC", well_formed(name)).replace("\ufeff", "").replace("\0", "").split()
+    )
 
 
 def column_names(headings: Iterable[str | None]) -> list[str]:
     """A usable name for each heading. Repeats are refused, since an option could mean either column."""
     names = [tidy(heading or "") or f"unnamed_{position}" for position, heading in enumerate(headings, 1)]
-    repeated: Sequence[str] = [name for name, count in Counter(names).items() if count > 1]
+    repeated = [name for name, count in Counter(names).items() if count > 1]
     if repeated:
         raise TableError(
             "repeated_columns",

@@ -31,7 +31,7 @@ def json_text(value: object) -> str:
 
 
 def as_vectors(cells: pl.Series) -> pl.Series | None:
-    """Equally long lists of numbers as an Array. An empty list, or one with a gap in it, is a missing cell."""
+    """Equally long lists of numbers as an Array. An empty list, or one with a gap, is a missing cell."""
     if cells.dtype == pl.String:
         first = cells.drop_nulls().head(1)
         if first.is_empty() or not first[0].startswith("["):

@@ -24,7 +24,7 @@ def _pattern(mark: Mark) -> str:
 
 
 def bare_numbers(texts: pl.Series) -> pl.Series:
-    """Different texts without their unit, with the sign in front. Null where the unit is not the usual one."""
+    """Different texts without their unit, and with the sign in front. Null where the unit is unusual."""
     text = pl.first().str.normalize("NFKC").str.replace_all("[\u2212\u2013]", "-").str.strip_prefix("'")
     text = text.str.replace(r"^\((.*)\)$", "-${1}").str.replace(r"^([^-]*[0-9])-$", "-${1}")
     # "36 months" and "60 months" are better left as the two categories that they are.

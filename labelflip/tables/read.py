@@ -17,7 +17,10 @@ from labelflip.tables.limits import DEFAULT_LIMITS, Limits, check_bytes, check_s
 from labelflip.tables.names import column_names, quote
 from labelflip.tables.read_options import DEFAULT_READ_OPTIONS, ReadOptions
 from labelflip.tables.records import read_records, series_of
-from labelflip.tables.table import PLAIN_CSV, Column, Dialect, Table
+from labelflip.tables.table import PLAIN_CSV, Dialect, Table
+
+# A comment or a code fence before JSON is an error in JSON, not the start of a CSV file.
+_JSON_START = re.compile(r'\ufeff?\s*((//|```).*\n\s*)*(\{\s*["}]|\[\s*([\[\]{]|$))')
 
 
 def read_table(
@@ -60,7 +63,7 @@ def _from_pandas(cells: Any) -> pl.Series:
         ("period", "interval", "Sparse", "complex")
     ):
         return series_of(cells.astype(object).where(cells.notna(), None).tolist())
-    return pl.from_pandas(cells.rename(""))  # type: ignore[no-any-return]
+    return pl.Series("", cells)
 
 
 def _read_cells(
@@ -80,11 +83,11 @@ def _read_cells(
     if start.startswith(b"\xd0\xcf\x11\xe0"):
         raise TableError(
             "unknown_format",
-            f"{subject} is an xls or password-protected workbook. Save it as plain xlsx or CSV.",
+            f"{subject} is an xls workbook, or has a password. Save it as plain xlsx or CSV.",
         )
     encoding = options.encoding or json.detect_encoding(start)
     try:
-        if re.match(r'\ufeff?\s*(\{\s*["}]|\[\s*([\[\]{]|$))', start.decode(encoding, errors="ignore")):
+        if _JSON_START.match(start.decode(encoding, errors="ignore")):
             return read_records(path, encoding, limits), PLAIN_CSV
         from labelflip.tables.delimited import read_delimited
 
@@ -92,8 +95,8 @@ def _read_cells(
     except UnicodeError:
         raise TableError(
             "wrong_encoding",
-            f"{subject} is not {encoding} text. Save it as UTF-8, or give the upload option encoding, such as "
-            "cp1252 for a file from Excel on Windows. The other formats are Parquet and xlsx.",
+            f"{subject} is not {encoding} text. Save it as UTF-8, or give the upload option encoding, "
+            "such as cp1252 for CSV from Excel on Windows. The other formats are Parquet and xlsx.",
         ) from None
 
 
@@ -102,9 +105,7 @@ def _make_table(cells: dict[str, pl.Series], dialect: Dialect, options: ReadOpti
     cells, per_annotation = one_row_per_item(cells, options)
     columns = infer_columns(cells, options, dialect.separator)
     for name in per_annotation:
-        column = columns[name]
-        profile = column.profile.model_copy(update={"describes": "annotation"})
-        columns[name] = Column(profile, column.cells, column.values)
+        columns[name] = columns[name].with_profile(describes="annotation")
     return Table(columns, dialect)
 
 

@@ -7,7 +7,10 @@ import polars as pl
 
 LARGEST_EXACT_INTEGER = 2**53
 
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_MONTH = (
+    r"(?:jan|feb|mar|apr|may|jun|jul|aug|sept?|oct|nov|dec|january|february|march|april|june|july|august"
+    r"|september|october|november|december)\.?"
+)
 _DAY = r"(?:0?[1-9]|[12]\d|3[01])(?:st|nd|rd|th|er)?"
 _YEAR = r"(?:1[6-9]|2[01])\d\d"
 _TIME = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?\s*(?:[ap]\.?m\.?)?\s*(?:[a-z]{1,4})?\s*(?:[+-]\d\d:?(?:\d\d)?)?"
@@ -25,10 +28,14 @@ _DAYS = [
     rf"{_YEAR}\d{{4}}t\d{{4,6}}z?",  # 20240131T120000Z
 ]
 _DATE = rf"(?i)^(?:(?:\p{{L}}{{2,12}}\.?,?\s+)?(?:{'|'.join(_DAYS)})(?:(?:t|,?\s+(?:at )?){_TIME})?|{_TIME})$"
-_ID_NAME = r"(?i:(^|[\W_])(id|uid|uuid|key|no|nr|index|idx)\W*$|^id[\W_]|^unnamed|^__index)|[a-z]I[dD]$"
+_ID_NAME = (
+    r"(?i:(^|[\W_])(id|key|no|nr)\W*$|^id[\W_]|^unnamed|^_*(row.?)?(index|idx)(_level.*)?$)|[a-z]I[dD]$"
+)
+_DATE_NAME = r"(?i:(^|[\W_])(date|datetime|timestamp|dob)($|[\W_])|_at$)|[a-z](Date|At)$"
 
 _SAMPLE = 500
 _MANY_TEXTS = 50
+_DAY_MILLISECONDS = 86_400_000  # pandas writes dates to JSON in milliseconds
 
 
 def are_dates(texts: pl.Series) -> bool:
@@ -38,16 +45,20 @@ def are_dates(texts: pl.Series) -> bool:
     return has_digits and sample.str.contains(_DATE).sum() * 2 > len(sample)
 
 
-def are_compact_dates(integers: pl.Series) -> bool:
-    """Whether all are written like 20240131."""
+def are_numbered_dates(name: str, integers: pl.Series) -> bool:
+    """Whether whole numbers are dates: like 20240131, or counted from 1900 or 1970."""
     low, high = _span(integers)
-    if not 1900_01_01 <= low <= high <= 2100_12_31:
-        return False
-    return integers.cast(pl.String).str.to_date("%Y%m%d", strict=False).null_count() == integers.null_count()
+    if 1900_01_01 <= low <= high <= 2100_12_31:
+        dates = integers.cast(pl.String).str.to_date("%Y%m%d", strict=False)
+        return dates.null_count() == integers.null_count()
+    if re.search(_DATE_NAME, name):
+        spreadsheet_days, seconds_or_finer = 10_000 <= low <= high <= 60_000, high >= 10**8
+        return spreadsheet_days or seconds_or_finer
+    return high > 0 and low % _DAY_MILLISECONDS == 0 and (integers % _DAY_MILLISECONDS == 0).all()
 
 
 def are_free_texts(texts: pl.Series, rows: int) -> bool:
-    """Whether these different texts, which fill `rows` cells, repeat too seldom or say too much to be categories."""
+    """Whether the different texts of `rows` cells repeat too seldom, or say too much, to be categories."""
     if len(texts) <= _MANY_TEXTS:
         return len(texts) == rows >= 20
     words = texts.head(_SAMPLE).str.count_matches(r"\S+").to_numpy()
@@ -64,7 +75,7 @@ def are_row_numbers(name: str, integers: pl.Series, distinct: int) -> bool:
     low, high = _span(integers)
     repeats_by_chance = rows * (rows - 1) / (2 * (high - low + 1))
     too_few_repeats = distinct >= 0.95 * rows and (rows - distinct + 1) * 10 <= repeats_by_chance + 1
-    long_and_even = distinct == rows and low >= 10**7 and len(str(low)) == len(str(high))
+    long_and_even = distinct == rows and low >= 10**8 and len(str(low)) == len(str(high))
     return too_few_repeats or long_and_even
 
 

@@ -13,7 +13,7 @@ import polars as pl
 from labelflip.errors import TableError
 from labelflip.tables import label_studio
 from labelflip.tables.limits import Limits, check_shape, past_limit
-from labelflip.tables.names import column_names
+from labelflip.tables.names import column_names, well_formed
 from labelflip.tables.nested import json_text
 from labelflip.tables.recognize import LARGEST_EXACT_INTEGER
 
@@ -53,13 +53,15 @@ def series_of(values: Sequence[Any]) -> pl.Series:
     types = set(map(type, values)) - {type(None)}
     if any(issubclass(kind, np.generic) for kind in types):
         return series_of([value.item() if isinstance(value, np.generic) else value for value in values])
-    if types <= {str}:
-        return pl.Series(values, dtype=pl.String)
     if types == {bool}:
         return pl.Series(values, dtype=pl.Boolean)
-    if types <= _NUMBER_TYPES and all(type(v) is not int or abs(v) < LARGEST_EXACT_INTEGER for v in values):
+    if (
+        types
+        and types <= _NUMBER_TYPES
+        and all(type(v) is not int or abs(v) < LARGEST_EXACT_INTEGER for v in values)
+    ):
         return pl.Series(values, dtype=pl.Int64 if types == {int} else pl.Float64)
-    if types <= {np.ndarray, list, tuple} and (lists := _number_lists(values)) is not None:
+    if types and types <= {np.ndarray, list, tuple} and (lists := _number_lists(values)) is not None:
         return lists
     return pl.Series([_text(value) for value in values], dtype=pl.String)
 
@@ -67,7 +69,9 @@ def series_of(values: Sequence[Any]) -> pl.Series:
 def _text(value: Any) -> str | None:
     if value is None:
         return None
-    return json_text(value) if isinstance(value, bool | dict | list | tuple | np.ndarray) else str(value)
+    if isinstance(value, bool | dict | list | tuple | np.ndarray):
+        value = json_text(value)
+    return well_formed(str(value))
 
 
 def _packed(numbers: list[float]) -> Any:
@@ -128,7 +132,8 @@ def _unwrap(document: dict[str, Any]) -> list[Any]:
 def _not_records(found: str) -> TableError:
     return TableError(
         "not_records",
-        f'{found}. Send a list with one object for each row, or one object on each line; in pandas, use orient="records".',
+        f"{found}. Send a list with one object for each row, or one object on each line. "
+        'In pandas, that is orient="records".',
     )
 
 

@@ -4,11 +4,13 @@ from collections.abc import Collection
 
 import polars as pl
 
-_BLANKS = " \t\r\n\v\f\u00a0\u2007\u2009\u200b\u200e\u200f\u202f\u3000\ufeff"
+_BLANKS = "\0 \t\r\n\v\f\u00a0\u2007\u2009\u200b\u200e\u200f\u202f\u3000\ufeff"
 _SPREADSHEET_ERRORS = ["#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"]
 MISSING = frozenset(["", "?", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "\\n", *_SPREADSHEET_ERRORS])
 # Among words, these can be answers in their own right.
 MISSING_NUMBER = MISSING | {"none", "nil", "missing", "unknown", ".", "..", "-", "--", "\u2013", "\u2014"}
+# Beside these codes, NA is North America or Namibia.
+_NEIGHBOURS_OF_NA = ["EU", "EMEA", "APAC", "LATAM", "ZA", "BW"]
 
 
 def strip(texts: pl.Series) -> pl.Series:
@@ -16,14 +18,32 @@ def strip(texts: pl.Series) -> pl.Series:
 
 
 def fold(texts: pl.Series) -> pl.Series:
-    """One key for all spellings of a value: whatever its case, spacing, Unicode form or trailing `.0`."""
-    text = pl.first().str.strip_chars(_BLANKS).str.normalize("NFC").str.to_lowercase()
-    key = text.str.replace_all(r"\s+", " ").str.replace(r"^(-?[0-9]+)\.0+$", "${1}")
+    """One key for all spellings of a value: in any case, spacing, Unicode form, quotes or ending."""
+    key = (
+        pl.first()
+        .str.strip_chars(_BLANKS)
+        .str.normalize("NFKC")
+        .str.to_lowercase()
+        .str.replace_many(["\u2018", "\u2019", "\u201c", "\u201d"], ["'", "'", '"', '"'])
+        .str.replace_all(r"\s+", " ")
+        .str.replace(r"^(-?[0-9]+)\.0+$|([a-z])\.$", "${1}${2}")  # 1.0 is 1, and "yes." is "yes"
+    )
     return texts.to_frame().select(key).to_series()
 
 
 def is_marker(texts: pl.Series, markers: Collection[str]) -> pl.Series:
     return texts.str.to_lowercase().is_in(list(markers))
+
+
+def is_missing(words: pl.Series, option: str | None) -> pl.Series:
+    """Which stripped texts stand for no value, given the upload option `missing`."""
+    if option is not None:
+        markers = fold(pl.Series(["", *option.split(",")]))
+        return fold(words).is_in(markers.implode())
+    missing = is_marker(words, MISSING)
+    if missing.any() and words.is_in(_NEIGHBOURS_OF_NA).any():
+        return missing & (words != "NA")
+    return missing
 
 
 def commonest_spellings(spellings: pl.Series, weights: pl.Series) -> pl.Series:

@@ -1,9 +1,10 @@
 """The stored form of a table: one Parquet file that any reader can open.
 
-Column `cells_N` holds the upload's Nth column, and `values_N` its clean values if they differ. The file's
+Column `values_N` holds the clean values of the Nth column, and `cells_N` its cells if they differ. The file's
 metadata holds the rest as JSON. Stored tables outlive releases, so add to this layout but never change it.
 """
 
+from functools import cache, partial
 from typing import BinaryIO, Literal
 
 import polars as pl
@@ -24,9 +25,9 @@ def save_table(table: Table, file: BinaryIO) -> None:
     columns = list(table.by_name.values())
     stored = []
     for position, column in enumerate(columns):
-        stored.append(column.cells.alias(f"cells_{position}"))
+        stored.append(column.values.alias(f"values_{position}"))
         if not column.values.equals(column.cells, check_dtypes=True):
-            stored.append(column.values.alias(f"values_{position}"))
+            stored.append(column.cells.alias(f"cells_{position}"))
     description = _Description(
         version=1, profiles=[column.profile for column in columns], dialect=table.dialect
     )
@@ -38,9 +39,19 @@ def save_table(table: Table, file: BinaryIO) -> None:
 def load_table(file: BinaryIO) -> Table:
     content = file.read()
     description = _Description.model_validate_json(pl.read_parquet_metadata(content)[_METADATA_KEY])
-    stored = {series.name: series.alias("") for series in pl.read_parquet(content).rechunk()}
-    columns = {}
-    for position, profile in enumerate(description.profiles):
-        cells = stored[f"cells_{position}"]
-        columns[profile.info.name] = Column(profile, cells, stored.get(f"values_{position}", cells))
+    values = _read(content, "values")
+    all_cells = cache(partial(_read, content, "cells"))
+
+    def cells(position: int) -> pl.Series:
+        return all_cells().get(position, values[position])
+
+    columns = {
+        profile.info.name: Column(profile, partial(cells, position), values[position])
+        for position, profile in enumerate(description.profiles)
+    }
     return Table(columns, description.dialect)
+
+
+def _read(content: bytes, kind: str) -> dict[int, pl.Series]:
+    frame = pl.scan_parquet(content).select(pl.selectors.starts_with(kind)).collect().rechunk()
+    return {int(series.name.removeprefix(f"{kind}_")): series.alias("") for series in frame}

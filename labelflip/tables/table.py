@@ -1,9 +1,11 @@
 """A table, both as it was uploaded and as it was understood."""
 
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 import polars as pl
+from pydantic import Field
 
 from labelflip.options import Value
 from labelflip.results import Record
@@ -48,7 +50,7 @@ class Dialect(Record):
     separator: str = ","
     line_end: str = "\n"
     byte_order_mark: bool = False
-    headings: dict[str, str] = {}
+    headings: dict[str, str] = Field(default_factory=dict)
     """The header's own text for each column whose name differs from it."""
 
 
@@ -60,8 +62,13 @@ class Column:
     """Both series are nameless, because Polars reads a name such as `*` as a pattern."""
 
     profile: Profile
-    cells: pl.Series  # exactly as uploaded
+    read_cells: Callable[[], pl.Series]  # a stored table decodes its cells only if they are asked for
     values: pl.Series  # Int64, Float64, Boolean, String or Array of floats; null where missing
+
+    @property
+    def cells(self) -> pl.Series:
+        """Exactly as uploaded."""
+        return self.read_cells()
 
     @property
     def name(self) -> str:
@@ -71,6 +78,9 @@ class Column:
     def type(self) -> ColumnType:
         return self.profile.info.type
 
+    def with_profile(self, **changes: object) -> Self:
+        return replace(self, profile=self.profile.model_copy(update=changes))
+
 
 @dataclass(frozen=True)
 class Table:
@@ -79,7 +89,7 @@ class Table:
 
     @property
     def rows(self) -> int:
-        return len(next(iter(self.by_name.values())).cells)
+        return len(next(iter(self.by_name.values())).values)
 
     @property
     def columns(self) -> list[ColumnInfo]:

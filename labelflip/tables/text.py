@@ -40,4 +40,4 @@ def embed_texts(name: str, texts: pl.Series, train: Ints, seed: int) -> Floats:
         block = distinct.slice(start, _FITTED_TEXTS).to_list()
         embedded[start : start + len(block)] = vectorizer.transform(block) @ directions.T
     positions = texts.replace_strict(distinct, pl.int_range(len(distinct), eager=True), default=None)
-    return embedded[positions.fill_null(len(distinct)).to_numpy()]
+    return embedded.take(positions.fill_null(len(distinct)).to_numpy(), axis=0)

@@ -1,7 +1,5 @@
 """The corrected table, and tables as files."""
 
-import csv
-import io
 from collections.abc import Sequence
 from typing import BinaryIO, Literal
 
@@ -59,13 +57,17 @@ def write_table(
     columns = [cells if cells.dtype.is_numeric() else as_text(cells) for cells in columns]
     if for_spreadsheet:
         headings, *columns = (_defuse(cells) for cells in (headings, *columns))
-    header = io.StringIO()
-    csv.writer(header, delimiter=dialect.separator, lineterminator=dialect.line_end).writerow(headings)
-    file.write(header.getvalue().encode("utf-8-sig" if dialect.byte_order_mark else "utf-8"))
-    file.flush()
-    pl.DataFrame([cells.alias(str(position)) for position, cells in enumerate(columns)]).write_csv(
-        file, include_header=False, separator=dialect.separator, line_terminator=dialect.line_end
-    )
+    # The header goes out as a row, because headings may be empty or repeat where names may not.
+    header = headings.set(headings == "", None).to_frame().transpose()
+    body = pl.DataFrame([cells.alias(str(position)) for position, cells in enumerate(columns)])
+    for rows in (header, body):
+        rows.write_csv(
+            file,
+            include_header=False,
+            include_bom=dialect.byte_order_mark and rows is header,
+            separator=dialect.separator,
+            line_terminator=dialect.line_end,
+        )
 
 
 def _defuse(cells: pl.Series) -> pl.Series:
