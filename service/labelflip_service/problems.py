@@ -1,0 +1,156 @@
+"""Every error, as an RFC 9457 problem document."""
+
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import ConfigDict
+from sqlalchemy import exc
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from labelflip.errors import InputError, LabelflipError, LimitError, ModelError
+from labelflip.results import Record
+from labelflip_worker import errors
+from labelflip_worker.logs import log, log_context
+
+MEDIA_TYPE = "application/problem+json"
+RETRY_SOON = {"Retry-After": "2"}
+MAX_LISTED_FIELDS = 10
+STATUSES: dict[type[LabelflipError], int] = {
+    LimitError: 413,
+    InputError: 422,
+    ModelError: 422,
+    errors.TimeLimitError: 422,
+    errors.NotFoundError: 404,
+    errors.ConflictError: 409,
+    errors.CrashError: 503,
+    errors.StorageFullError: 507,
+}
+MEANINGS = {
+    400: "The request is malformed.",
+    401: "The API key is missing or wrong.",
+    403: "The service has no key, and the request did not come from its own machine.",
+    404: "No such resource belongs to this key's tenant.",
+    408: "The body stopped arriving.",
+    409: "The resource's state does not allow this.",
+    413: "The input is past one of the limits at `/v1/limits`.",
+    422: "The request or the table cannot be used. `detail` says why.",
+    429: "The tenant has too many unfinished jobs. See `Retry-After`.",
+    503: "The service is busy, or its store does not answer. See `Retry-After`.",
+    507: "The server's disk is full.",
+}
+
+
+class FieldError(Record):
+    field: str
+    """Where the fault is, such as `body.label.column`."""
+    message: str
+
+
+class ProblemDocument(Record):
+    """An error, as RFC 9457 describes."""
+
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [
+                {
+                    "type": "about:blank",
+                    "title": "Not Found",
+                    "status": 404,
+                    "code": "job_not_found",
+                    "detail": errors.not_found("job").message,
+                    "request_id": "9d2b6c1e0f4a7385",
+                    "errors": [],
+                }
+            ]
+        }
+    )
+
+    type: str
+    title: str
+    status: int
+    code: str
+    """A stable name for the cause."""
+    detail: str
+    """The cause and the remedy, for a person to read."""
+    request_id: str
+    """Finds the request in the server's log."""
+    errors: list[FieldError]
+
+
+class HttpError(HTTPException):
+    """A refusal that only makes sense over HTTP."""
+
+    def __init__(self, status: int, code: str, detail: str, headers: Mapping[str, str] | None = None) -> None:
+        super().__init__(status, detail, headers)
+        self.code = code
+
+
+def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    """The `responses` argument of a route that can answer with these errors."""
+    content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/ProblemDocument"}}}
+    return {status: {"description": MEANINGS[status], "content": content} for status in statuses}
+
+
+def problem_response(error: Exception) -> Response:
+    match error:
+        case HttpError():
+            return _respond(error.status_code, error.code, error.detail, error.headers)
+        case HTTPException():
+            code = HTTPStatus(error.status_code).name.lower()
+            detail = f"{error.detail.rstrip('.')}. /docs describes every call."
+            return _respond(error.status_code, code, detail, error.headers)
+        case RequestValidationError(body=bytes()):
+            return _respond(422, "not_json", "Send the body as JSON, with `Content-Type: application/json`.")
+        case RequestValidationError():
+            fields = [_field_error(item) for item in error.errors()[:MAX_LISTED_FIELDS]]
+            detail = "; ".join(f"{item.field}: {item.message}" for item in fields)
+            return _respond(422, "invalid_request", detail, fields=fields)
+        case ClientDisconnect():
+            return _respond(400, "broken_off", "The connection closed before the whole body had arrived.")
+    if not isinstance(error, LabelflipError):
+        log.error("request failed", exc_info=error)
+    cause = errors.explain(error)
+    if isinstance(cause, errors.InternalError) and isinstance(error, exc.OperationalError | exc.TimeoutError):
+        return _respond(503, "database_unavailable", "The database does not answer. Try again.", RETRY_SOON)
+    status = next((STATUSES[kind] for kind in type(cause).__mro__ if kind in STATUSES), 500)
+    return _respond(status, cause.code, cause.message, RETRY_SOON if status == 503 else None)
+
+
+def add_problem_handlers(app: FastAPI) -> None:
+    """Replaces FastAPI's own two. Every other exception reaches the gate, which answers in the same way."""
+
+    async def handle(request: Request, error: Exception) -> Response:
+        return problem_response(error)
+
+    app.add_exception_handler(HTTPException, handle)
+    app.add_exception_handler(RequestValidationError, handle)
+
+
+def _field_error(item: Mapping[str, Any]) -> FieldError:
+    message = "no such field; /docs lists them" if item["type"] == "extra_forbidden" else item["msg"]
+    return FieldError(
+        field=".".join(map(str, item["loc"]))[:200], message=message.removeprefix("Value error, ")
+    )
+
+
+def _respond(
+    status: int,
+    code: str,
+    detail: str,
+    headers: Mapping[str, str] | None = None,
+    fields: list[FieldError] | None = None,
+) -> Response:
+    document = ProblemDocument(
+        type="about:blank",
+        title=HTTPStatus(status).phrase,
+        status=status,
+        code=code,
+        detail=detail,
+        request_id=str(log_context.get().get("request_id", "")),
+        errors=fields or [],
+    )
+    return Response(document.model_dump_json(), status, headers, MEDIA_TYPE)

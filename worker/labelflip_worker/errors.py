@@ -1,0 +1,80 @@
+"""What can go wrong around a ranking, as opposed to inside it.
+
+LabelflipError
+├── NotFoundError      the tenant has no such resource
+├── ConflictError      the resource's state does not allow this
+├── StorageFullError   a disk has no room
+├── CrashError         the process that did the work died
+├── TimeLimitError     the work took longer than allowed
+├── InternalError      a bug, or a store that did not answer; the log has the traceback
+└── SetupError         the settings cannot work
+"""
+
+import errno
+import sqlite3
+
+from sqlalchemy.exc import DBAPIError
+
+from labelflip.errors import LabelflipError
+
+POSTGRES_DISK_FULL = "53100"
+
+
+class NotFoundError(LabelflipError):
+    pass
+
+
+class ConflictError(LabelflipError):
+    pass
+
+
+class StorageFullError(LabelflipError):
+    pass
+
+
+class CrashError(LabelflipError):
+    pass
+
+
+class TimeLimitError(LabelflipError):
+    pass
+
+
+class InternalError(LabelflipError):
+    pass
+
+
+class SetupError(LabelflipError):
+    pass
+
+
+def not_found(kind: str) -> NotFoundError:
+    """The same words whether the resource never existed or is another tenant's."""
+    return NotFoundError(
+        f"{kind}_not_found", f"There is no {kind} with this id. GET /v1/{kind}s lists the ones you have."
+    )
+
+
+def explain(error: Exception) -> LabelflipError:
+    """Any exception, in words that are fit for the caller."""
+    if isinstance(error, LabelflipError):
+        return error
+    if _is_disk_full(error):
+        return StorageFullError(
+            "storage_full",
+            "The server's disk is full, so nothing new was stored. What was stored before is whole. "
+            "Delete datasets or jobs, or give the server more space, and try again.",
+        )
+    return InternalError("internal_error", "Something went wrong on the server. Its log has the details.")
+
+
+def _is_disk_full(error: Exception) -> bool:
+    if isinstance(error, DBAPIError):
+        return (
+            getattr(error.orig, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
+            or getattr(error.orig, "sqlstate", None) == POSTGRES_DISK_FULL
+        )
+    # Polars, Arrow and DuckDB pass on the system's words but not its number.
+    return getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or (
+        "No space left on device" in str(error)
+    )

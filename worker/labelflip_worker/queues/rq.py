@@ -1,0 +1,105 @@
+"""The queue for many machines: RQ on Redis."""
+
+import secrets
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from types import FrameType
+
+from redis import Redis, RedisError
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+from rq import Queue, SimpleWorker
+from rq.exceptions import StopRequested
+from rq.job import Job
+from rq.serializers import JSONSerializer
+
+from labelflip_worker.logs import log
+from labelflip_worker.run_job import Shutdown
+from labelflip_worker.settings import Settings
+
+QUEUE_NAME = "labelflip"  # A worker on a single queue takes an entry atomically.
+TIMEOUT_SECONDS = 1
+RECONNECT_SECONDS = 1
+
+
+def _connect(url: str) -> Redis:
+    # A request must not hang on a Redis that is down. The one retry replaces a connection gone stale.
+    return Redis.from_url(
+        url,
+        socket_connect_timeout=TIMEOUT_SECONDS,
+        socket_timeout=TIMEOUT_SECONDS,
+        retry=Retry(NoBackoff(), 1),
+    )
+
+
+class RedisQueue:
+    def __init__(self, url: str, settings: Settings) -> None:
+        self._queue = Queue(QUEUE_NAME, connection=_connect(url), serializer=JSONSerializer)
+        self._timeout = int(settings.max_job_seconds) + 60  # run_job applies the real limit.
+
+    def put(self, job_id: str) -> None:
+        # Each entry has an id of its own, so the end of one attempt cannot delete the entry for the next.
+        self._queue.enqueue_call(
+            "run_job",
+            args=(job_id,),
+            job_id=f"{job_id}-{secrets.token_hex(4)}",
+            timeout=self._timeout,
+            result_ttl=0,
+            failure_ttl=60,
+        )
+
+    def waiting(self) -> set[str]:
+        return {entry.partition("-")[0] for entry in self._queue.get_job_ids()}
+
+    def close(self) -> None:
+        self._queue.connection.close()
+
+
+def work(url: str, shutdown: Shutdown, run_job: Callable[[str], None]) -> None:
+    """Runs an RQ worker until SIGTERM or SIGINT, outlasting any outage of Redis."""
+    busy = False
+
+    class Entry(Job):
+        def perform(self) -> None:
+            """Whatever function an entry names, only this runs: Redis cannot choose a worker's code."""
+            nonlocal busy
+            busy = True
+            try:
+                run_job(self.args[0])
+            finally:
+                busy = False
+
+    class Worker(SimpleWorker):
+        """It does not fork: run_job has a warm child process, and watches it more closely than RQ would."""
+
+        max_connection_wait_time = 2.0
+
+        def request_stop(self, signum: int, frame: FrameType | None) -> None:
+            shutdown.begin()
+            self._stop_requested = True
+            if not busy:
+                raise StopRequested
+
+        def subscribe(self) -> None:
+            """Jobs are cancelled through the database, so RQ's command thread is not needed."""
+
+    while not shutdown.has_begun:
+        try:
+            with _connect(url) as connection:
+                worker = Worker(
+                    [QUEUE_NAME],
+                    connection=connection,
+                    serializer=JSONSerializer,
+                    job_class=Entry,
+                    worker_ttl=45,
+                )
+                # Connections that are already open keep the short timeout, too short to wait for work with.
+                connection.connection_pool.disconnect()
+                connection.connection_pool.reset()
+                worker.work(logging_level="WARNING")
+        except (RedisError, StopRequested):
+            log.warning("Redis does not answer", exc_info=True)
+        if not shutdown.has_begun:
+            with suppress(StopRequested):
+                time.sleep(RECONNECT_SECONDS)

@@ -1,0 +1,83 @@
+"""Deleting a record together with everything derived from it."""
+
+import time
+
+from sqlalchemy import ColumnElement, Connection, delete, exists, select
+
+from labelflip_worker.logs import log_event
+from labelflip_worker.store import Store
+from labelflip_worker.store.discards import discard_later, remove_now
+from labelflip_worker.store.files import ranking_file, table_file
+from labelflip_worker.store.idempotency import forget_key
+from labelflip_worker.store.owned import get_owned
+from labelflip_worker.store.schema import datasets, jobs
+
+SECONDS_A_DAY = 86_400
+
+
+def delete_job(store: Store, tenant: str, job_id: str) -> None:
+    with store.database.write() as connection:
+        get_owned(connection, jobs, tenant, job_id, select(jobs.c.id))
+        files = _delete_jobs(connection, jobs.c.id == job_id)
+        _note(store, connection, files)
+    _erase(store, files)
+
+
+def delete_dataset(store: Store, tenant: str, dataset_id: str) -> None:
+    with store.database.write() as connection:
+        # The lock keeps new jobs from referring to the dataset meanwhile.
+        get_owned(connection, datasets, tenant, dataset_id, select(datasets.c.id).with_for_update())
+        files = _delete_dataset(store, connection, dataset_id)
+    _erase(store, files)
+
+
+def delete_expired(store: Store, days: float) -> None:
+    """Deletes jobs that ended before the retention period, then old datasets that nothing uses."""
+    cutoff = time.time() - days * SECONDS_A_DAY
+    unused = select(datasets.c.id).where(
+        datasets.c.created_at < cutoff, ~exists().where(_uses(datasets.c.id))
+    )
+    with store.database.write() as connection:
+        files = _delete_jobs(connection, jobs.c.finished_at < cutoff)
+        _note(store, connection, files)
+        connection.execute(unused.with_for_update()).all()
+        # Asked again under the lock, to see any job that arrived while the lock was awaited.
+        for dataset_id in connection.scalars(unused.with_for_update()).all():
+            files += _delete_dataset(store, connection, dataset_id)
+    if files:
+        _erase(store, files)
+        log_event("retention period applied", files=len(files))
+
+
+def _uses(dataset_id: str | ColumnElement[str]) -> ColumnElement[bool]:
+    return (
+        (jobs.c.dataset_id == dataset_id)
+        | (jobs.c.validation_dataset_id == dataset_id)
+        | (jobs.c.test_dataset_id == dataset_id)
+    )
+
+
+def _delete_dataset(store: Store, connection: Connection, dataset_id: str) -> list[str]:
+    files = [table_file(dataset_id), *_delete_jobs(connection, _uses(dataset_id))]
+    connection.execute(delete(datasets).where(datasets.c.id == dataset_id))
+    _note(store, connection, files)
+    return files
+
+
+def _delete_jobs(connection: Connection, where: ColumnElement[bool]) -> list[str]:
+    files: list[str] = []
+    for job in connection.execute(delete(jobs).where(where).returning(jobs.c.id, jobs.c.attempt)).all():
+        forget_key(connection, job.id)
+        files += [ranking_file(job.id, attempt) for attempt in range(1, job.attempt + 1)]
+    return files
+
+
+def _note(store: Store, connection: Connection, files: list[str]) -> None:
+    # A running attempt may still write its file, until its next heartbeat.
+    for name in files:
+        discard_later(store, connection, name, store.settings.lease_seconds)
+
+
+def _erase(store: Store, files: list[str]) -> None:
+    remove_now(store, files)
+    store.database.erase_deleted()

@@ -1,0 +1,44 @@
+"""Files that no record points to.
+
+A file and its record cannot change in one transaction. So a file is noted here before it is written, or as
+its record is deleted, and whatever a crash leaves behind is removed when the note falls due.
+"""
+
+from collections.abc import Iterable
+
+from sqlalchemy import Connection, delete, insert, select
+
+from labelflip_worker.logs import log
+from labelflip_worker.store import Store
+from labelflip_worker.store.schema import discarded_files as notes
+
+
+def discard_later(store: Store, connection: Connection, name: str, seconds: float) -> None:
+    connection.execute(insert(notes).values(name=name, due_at=store.database.now + seconds))
+
+
+def keep(store: Store, connection: Connection, name: str) -> None:
+    """Withdraws the note. Raises if it has fallen due, because the file may then be gone."""
+    note = delete(notes).where(notes.c.name == name, notes.c.due_at > store.database.now)
+    connection.execute(note.returning(notes.c.name)).one()
+
+
+def remove_now(store: Store, names: Iterable[str]) -> None:
+    """Does not wait for the notes to fall due, and leaves any failure to them."""
+    try:
+        for name in names:
+            store.files.remove(name)
+    except Exception:
+        log.warning("file not removed yet", exc_info=True)
+
+
+def remove_due(store: Store) -> None:
+    with store.database.read() as connection:
+        names = connection.scalars(
+            select(notes.c.name).where(notes.c.due_at < store.database.now).limit(1000)
+        ).all()
+    for name in names:
+        store.files.remove(name)
+    if names:
+        with store.database.write() as connection:
+            connection.execute(delete(notes).where(notes.c.name.in_(names)))

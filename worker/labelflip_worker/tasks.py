@@ -1,0 +1,121 @@
+"""The table work that a Runner's child process does."""
+
+import json
+import platform
+from collections.abc import Callable
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Literal
+
+from labelflip.run import is_quick, run_ranking
+from pydantic_core import to_json
+
+from labelflip.problem import Problem
+from labelflip.tables import (
+    Limits,
+    ReadOptions,
+    Table,
+    build_problem,
+    corrected_table,
+    load_table,
+    read_table,
+    save_table,
+    write_table,
+)
+from labelflip_worker.job_request import JobRequest, ProblemRequest
+from labelflip_worker.rankings import read_ranking, save_ranking
+from labelflip_worker.store.files import Files, table_file
+
+LIBRARIES = ("labelflip", "numpy", "scipy", "polars", "pyarrow", "scikit-learn")
+MAX_CACHED_CELLS = 5_000_000
+MAX_CACHED_PROBLEMS = 3
+
+# Datasets never change and ids are never reused, so neither cache can go stale.
+_small_tables: dict[str, Table] = {}
+_problems: dict[str, Problem] = {}  # Least recently used first.
+
+
+def import_table(
+    files: Files, dataset_id: str, upload: Path, name: str, options: ReadOptions, limits: Limits
+) -> tuple[int, str]:
+    """Stores the upload as a table, and gives its row count and its columns as JSON."""
+    table = read_table(upload, options, limits, name)
+    with files.create(table_file(dataset_id)) as file:
+        save_table(table, file)
+    return table.rows, to_json(table.columns).decode()
+
+
+def check_job(files: Files, request: JobRequest, limits: Limits) -> bool:
+    """Raises InputError for a bad request. Otherwise says whether the job is quick enough to run inline."""
+    return is_quick(stored_problem(files, request, limits), request)
+
+
+def rank(
+    files: Files,
+    request: JobRequest,
+    limits: Limits,
+    ranking_name: str,
+    progress: Callable[[str, float], None],
+) -> tuple[str, str]:
+    """Stores the ranking, and gives the result and the libraries' versions as JSON."""
+    progress("loading", 0.0)
+    outcome = run_ranking(stored_problem(files, request, limits), request, progress)
+    save_ranking(files, ranking_name, outcome.ranking)
+    return outcome.result.model_dump_json(), _versions_json()
+
+
+def export_ranking(files: Files, ranking_name: str, for_spreadsheet: bool, target: Path) -> None:
+    with target.open("wb") as file:
+        write_table(read_ranking(files, ranking_name), file, "csv", for_spreadsheet=for_spreadsheet)
+
+
+def export_corrected(
+    files: Files,
+    request: JobRequest,
+    ranking_name: str,
+    flips: int,
+    file_format: Literal["csv", "parquet"],
+    for_spreadsheet: bool,
+    target: Path,
+) -> None:
+    flipped = read_ranking(files, ranking_name, 0, flips)
+    table = stored_table(files, request.dataset_id)
+    frame = corrected_table(
+        table, request.label.column, flipped["index"].to_numpy(), flipped["suggested_label"]
+    )
+    with target.open("wb") as file:
+        write_table(frame, file, file_format, for_spreadsheet=for_spreadsheet, dialect=table.dialect)
+
+
+def stored_table(files: Files, dataset_id: str) -> Table:
+    """The last table is kept if it is small. A large one would only sit beside the job's own arrays."""
+    if (table := _small_tables.get(dataset_id)) is None:
+        with files.open(table_file(dataset_id)) as file:
+            table = load_table(file)
+        _small_tables.clear()
+        if table.rows * len(table.columns) <= MAX_CACHED_CELLS:
+            _small_tables[dataset_id] = table
+    return table
+
+
+def stored_problem(files: Files, request: ProblemRequest, limits: Limits) -> Problem:
+    """Jobs that differ only in their method share one problem. Runner.release_memory bounds the bytes."""
+    key = request.model_dump_json(exclude={"method"})
+    if (problem := _problems.pop(key, None)) is None:
+        dataset_id, validation_id, test_id = request.dataset_ids
+        validation, test = (
+            stored_table(files, other) if other else None for other in (validation_id, test_id)
+        )
+        problem = build_problem(
+            stored_table(files, dataset_id), request, validation=validation, test=test, limits=limits
+        )
+    _problems[key] = problem
+    if len(_problems) > MAX_CACHED_PROBLEMS:
+        del _problems[next(iter(_problems))]
+    return problem
+
+
+@cache
+def _versions_json() -> str:
+    return json.dumps({"python": platform.python_version()} | {name: version(name) for name in LIBRARIES})
