@@ -69,9 +69,9 @@ def _lines(file: io.TextIOBase, limits: Limits) -> Iterator[str]:
 def _first_lines(path: Path, encoding: str, options: ReadOptions, limits: Limits) -> list[str]:
     lines: list[str] = []
     size = 0
-    least = min(options.header_row or 0, limits.max_rows) + SAMPLE_ROWS
+    wanted = min(options.header_row or 0, limits.max_rows) + 2 * SAMPLE_ROWS  # a row can span lines
     with path.open(encoding=encoding, newline="") as file:
-        for line in islice(_lines(file, limits), least + 10 * SAMPLE_ROWS):
+        for line in islice(_lines(file, limits), wanted):
             if "\0" in line and not lines:
                 raise TableError(
                     "unknown_format",
@@ -88,14 +88,15 @@ def _first_lines(path: Path, encoding: str, options: ReadOptions, limits: Limits
 def _find_separator(lines: list[str]) -> str:
     """The separator that cuts the most rows into the same number of cells."""
 
-    def evenness(separator: str) -> tuple[int, int]:
+    def evenness(separator: str) -> int:
         rows = islice(csv.reader(lines, delimiter=separator), SAMPLE_ROWS)
         widths = Counter(len(row) for row in rows if len(row) > 1)
         width, rows_of_width = max(widths.items(), key=lambda item: item[1], default=(0, 0))
         # A trailing separator can make the header one cell shorter or longer than the data.
-        return rows_of_width + bool(widths[width - 1] + widths[width + 1] == 1), width
+        return rows_of_width + (widths[width - 1] + widths[width + 1] == 1)
 
-    return max(_SEPARATORS, key=evenness)
+    best = max(_SEPARATORS, key=evenness)
+    return best if evenness(best) else ","
 
 
 def _data_width(headings: list[str], rows: list[list[str]]) -> int:

@@ -124,9 +124,11 @@ def _checked(value: object, position: int, limits: Limits) -> dict[str, Any]:
 def _unwrap(document: dict[str, Any]) -> list[Any]:
     """The records of a document such as {"count": 2, "items": [{...}, {...}]}."""
     lists = [value for value in document.values() if type(value) is list and value and type(value[0]) is dict]
-    if len(lists) != 1:
+    if len(lists) == 1:
+        return lists[0]
+    if lists or all(isinstance(value, dict | list) for value in document.values()):
         raise _not_records("The JSON holds a single object")
-    return lists[0]
+    return [document]
 
 
 def _not_records(found: str) -> TableError:

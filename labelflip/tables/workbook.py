@@ -1,7 +1,9 @@
 """xlsx workbooks."""
 
+import logging
 import re
 import zipfile
+from functools import cache, partial
 from pathlib import Path
 
 import fastexcel
@@ -23,31 +25,43 @@ _FILLED_CELL = re.compile(
 
 def read_workbook(path: Path, options: ReadOptions, limits: Limits, subject: str) -> dict[str, pl.Series]:
     _check_size(path, limits, subject)
+    logging.getLogger("fastexcel.types.dtype").setLevel(logging.ERROR)  # it warns of every empty column
     try:
         workbook = fastexcel.read_excel(path.read_bytes())
-        sheet = _choose_sheet(workbook, options.sheet)
-        # As text, every cell is kept; with types, numbers keep all their digits.
-        texts = workbook.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="string").to_polars()
+        load = partial(workbook.load_sheet, _choose_sheet(workbook, options.sheet), header_row=None)
+        texts = load(skip_rows=0, dtypes="string").to_polars()
         sample = texts.head(min(options.header_row or 0, len(texts)) + SAMPLE_ROWS).rows()
         header = find_header(sample, options.header_row)
         if header + 1 == len(texts):
             raise no_rows()
-        typed = workbook.load_sheet(
-            sheet, header_row=None, skip_rows=header + 1, schema_sample_rows=None
-        ).to_polars()
+        typed = load(skip_rows=header + 1, schema_sample_rows=None).to_polars()
+        floats = cache(lambda: load(skip_rows=header + 1, dtypes="float").to_polars())
+        columns = []
+        for position, (text, cells) in enumerate(zip(texts.slice(header + 1), typed, strict=True)):
+            if (column := _of_one_type(text, cells)) is None:
+                has_fractions = text.str.contains(r"^-?(0|\d+\.\d+)$").any()
+                column = _with_all_digits(text, floats()[:, position]) if has_fractions else text
+            columns.append(column.alias(""))
     except (fastexcel.FastExcelError, pl.exceptions.PanicException):
         raise damaged(subject, "an xlsx workbook") from None
-    columns = [_exact(text, cells) for text, cells in zip(texts.slice(header + 1), typed, strict=True)]
     return name_columns(sample[header], columns)[0]
 
 
-def _exact(text: pl.Series, typed: pl.Series) -> pl.Series:
-    text, typed = text.alias(""), typed.alias("")
-    if typed.dtype != pl.Float64 or typed.null_count() != text.null_count():
-        is_boolean = typed.dtype == pl.Boolean and typed.null_count() == text.null_count()
-        return typed if is_boolean else _without_midnight(text) if typed.dtype.is_temporal() else text
-    whole = ((typed.floor() == typed) & (typed.abs() < LARGEST_EXACT_INTEGER)).all()
-    return typed.cast(pl.Int64) if whole else typed
+def _of_one_type(text: pl.Series, typed: pl.Series) -> pl.Series | None:
+    """The column in its own type, unless that loses cells such as n/a."""
+    if typed.dtype == pl.String or typed.null_count() != text.null_count():
+        return None
+    if typed.dtype.is_temporal():
+        return _without_midnight(text)
+    if typed.dtype == pl.Float64 and ((typed.floor() == typed) & (typed.abs() < LARGEST_EXACT_INTEGER)).all():
+        return typed.cast(pl.Int64)
+    return typed
+
+
+def _with_all_digits(text: pl.Series, floats: pl.Series) -> pl.Series:
+    """Read as text, a workbook's numbers are rounded to nine decimals."""
+    was_rounded = (text.cast(pl.Float64, strict=False) != floats).fill_null(False)
+    return floats.cast(pl.String).zip_with(was_rounded, text)
 
 
 def _without_midnight(moments: pl.Series) -> pl.Series:

@@ -228,6 +228,23 @@ def test_a_workbook_keeps_its_values():
     assert [column.type for column in table.columns] == ["number", "date", "boolean", "text"]
 
 
+def test_numbers_beside_words_in_a_workbook_keep_their_digits():
+    table = read(workbook(data=[["a", "b"], [1 / 3, 2e-12], ["?", "n/a"], [2, 1]]))
+    assert table.values.rows() == [(1 / 3, 2e-12), (None, None), (2, 1)]
+
+
+def test_commas_in_the_header_and_in_every_number_are_not_the_separator():
+    assert read("size, cm;weight\n" + "1,5;2,5\n" * 9).values.row(0, named=True) == {
+        "size, cm": 1.5,
+        "weight": 2.5,
+    }
+
+
+@pytest.mark.parametrize("content", ['[{"a": 1}]', '{"a": 1}', "a\n1\n"])
+def test_one_cell_is_a_table(content):
+    assert read(content).values.to_dicts() == [{"a": 1}]
+
+
 def test_nested_json_is_flattened_and_absent_keys_are_missing():
     table = read('{"who": {"age": 3}, "tags": ["a"]}\n{"note": "\\ud83d!", "\\ud83d": 1}\n')
     assert table.cells.columns == ["who.age", "tags", "note", "?"]
