@@ -24,7 +24,7 @@ from labelflip.tables import (
     write_table,
 )
 from labelflip_worker.job_request import JobRequest, ProblemRequest
-from labelflip_worker.rankings import read_ranking, save_ranking
+from labelflip_worker.store.rankings import read_ranking, save_ranking
 from labelflip_worker.store.files import Files, table_file
 
 LIBRARIES = ("labelflip", "numpy", "scipy", "polars", "pyarrow", "scikit-learn")
