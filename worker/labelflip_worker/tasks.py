@@ -24,8 +24,8 @@ from labelflip.tables import (
     write_table,
 )
 from labelflip_worker.job_request import JobRequest, ProblemRequest
-from labelflip_worker.store.rankings import read_ranking, save_ranking
 from labelflip_worker.store.files import Files, table_file
+from labelflip_worker.store.rankings import read_ranking, save_ranking
 
 LIBRARIES = ("labelflip", "numpy", "scipy", "polars", "pyarrow", "scikit-learn")
 MAX_CACHED_CELLS = 5_000_000

@@ -16,9 +16,9 @@ from labelflip_service.routing import CurrentService, Offset, Page, Tenant, api_
 from labelflip_worker import tasks
 from labelflip_worker.errors import ConflictError
 from labelflip_worker.job_request import JobRequest
-from labelflip_worker.store.rankings import read_page
 from labelflip_worker.store.files import ranking_file
 from labelflip_worker.store.jobs import get_succeeded_job
+from labelflip_worker.store.rankings import read_page
 
 router = api_router("jobs")
 

@@ -1,0 +1,44 @@
+"""Records for tests of the store, made without a table or a ranking behind them."""
+
+from labelflip_worker.errors import NotFoundError
+from labelflip_worker.job_request import JobRequest
+from labelflip_worker.store import datasets, jobs
+from labelflip_worker.store.files import table_file
+from tests.support.client import EXAMPLE_REQUEST
+
+TENANT = "ours"
+
+
+def write_file(store, name, content=b"content"):
+    with store.files.create(name) as file:
+        file.write(content)
+
+
+def has_file(store, name):
+    try:
+        store.files.open(name).close()
+    except NotFoundError:
+        return False
+    return True
+
+
+def add_dataset(store, tenant=TENANT, key=None):
+    with datasets.reserve_dataset(store) as dataset_id:
+        write_file(store, table_file(dataset_id))
+        datasets.add_dataset(store, tenant, datasets.NewDataset(dataset_id, "name", 1, 1, "hash", "[]"), key)
+    return dataset_id
+
+
+def add_job(store, dataset_id=None, **fields):
+    request = JobRequest(dataset_id=dataset_id or add_dataset(store), **EXAMPLE_REQUEST, **fields)
+    return jobs.add_job(store, TENANT, request, None, start=False)
+
+
+def job_record(store, job_id):
+    return jobs.get_job(store, TENANT, job_id)
+
+
+def backdate(store, column, seconds):
+    """Moves a time into the past, in every row."""
+    with store.database.write() as connection:
+        connection.execute(column.table.update().values({column: column - seconds}))
