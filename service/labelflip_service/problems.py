@@ -6,6 +6,7 @@ from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.routing import iter_route_contexts
 from pydantic import ConfigDict
 from sqlalchemy import exc
 from starlette.exceptions import HTTPException
@@ -124,7 +125,15 @@ def add_problem_handlers(app: FastAPI) -> None:
     """Replaces FastAPI's own two. Every other exception reaches the gate, which answers in the same way."""
 
     async def handle(request: Request, error: Exception) -> Response:
-        return problem_response(error)
+        response = problem_response(error)
+        if (
+            response.status_code == 405
+        ):  # The router names only the methods of the first route with this path.
+            routes = iter_route_contexts(app.routes)
+            matching = [route for route in routes if route.path_regex.match(request.scope["path"])]
+            methods = {method for route in matching for method in route.methods or ()}
+            response.headers["Allow"] = ", ".join(sorted(methods or {"GET"}))
+        return response
 
     app.add_exception_handler(HTTPException, handle)
     app.add_exception_handler(RequestValidationError, handle)

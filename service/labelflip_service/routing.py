@@ -58,7 +58,11 @@ class _StrictJsonRequest(Request):
 class _StrictJsonRoute(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
-        return lambda request: handle(_StrictJsonRequest(request.scope, request.receive))
+
+        async def handle_strictly(request: Request) -> Response:
+            return await handle(_StrictJsonRequest(request.scope, request.receive))
+
+        return handle_strictly
 
 
 def api_router(tag: str) -> APIRouter:

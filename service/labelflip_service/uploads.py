@@ -28,7 +28,7 @@ class UploadOptions(ReadOptions):
 @dataclass(frozen=True)
 class Upload:
     name: str
-    options: UploadOptions
+    options: ReadOptions
     bytes: int
     sha256: str
 
@@ -72,4 +72,6 @@ async def _save(
         size = file.tell()
     # Control characters mean nothing in a name, and PostgreSQL cannot store NUL.
     name = "".join(letter for letter in name or "" if unicodedata.category(letter) not in ("Cc", "Cs"))
-    return Upload(name[-MAX_NAME_LENGTH:] or "table", options, size, digest.hexdigest())
+    # A plain ReadOptions, which a child process can unpickle without importing the web framework.
+    reading = ReadOptions(**options.model_dump(exclude={"name"}))
+    return Upload(name[-MAX_NAME_LENGTH:] or "table", reading, size, digest.hexdigest())

@@ -21,7 +21,12 @@ ROUTES = [
 ]
 PUBLIC = {"/healthz", "/readyz", "/docs", "/openapi.json"}
 # Calls that take no id and give nothing of a tenant's.
-NO_TENANT_DATA = {("POST", "/v1/datasets"), ("GET", "/v1/limits"), ("GET", "/metrics")}
+NO_TENANT_DATA = {
+    ("POST", "/v1/datasets"),
+    ("GET", "/v1/limits"),
+    ("GET", "/metrics"),
+    ("GET", "/docs/oauth2-redirect"),
+}
 
 
 @pytest.fixture(scope="module")
