@@ -32,6 +32,7 @@ def read_delimited(
     reader = csv.reader(lines, delimiter=separator)
     sample = [(row, reader.line_num) for row in reader]
     rows = [row for row, _ in sample]
+    check_shape(0, max(map(len, rows), default=0) - 1, limits)  # early, but allowing a trailing separator
     header = find_header(rows, options.header_row)
     headings, header_line = sample[header]
     width = _data_width(headings, rows[header + 1 :])

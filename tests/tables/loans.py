@@ -3,11 +3,15 @@
 import csv
 import io
 import tempfile
+import zipfile
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
+import xlsxwriter
 
+import labelflip
 from labelflip.options import RankOptions
 from labelflip.problem import CategoryFeature
 from labelflip.tables import Limits, ReadOptions, build_problem, load_table, read_table, save_table
@@ -57,6 +61,32 @@ def to_csv(columns, **dialect):
     return text.getvalue()
 
 
+def parquet(columns):
+    file = io.BytesIO()
+    pl.DataFrame(columns).write_parquet(file)
+    return file.getvalue()
+
+
+def zipped(**members):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return file.getvalue()
+
+
+def workbook(top=0, left=0, **sheets):
+    file = io.BytesIO()
+    with xlsxwriter.Workbook(
+        file, {"default_date_format": "dd/mm/yyyy", "strings_to_formulas": False}
+    ) as book:
+        for name, rows in sheets.items():
+            sheet = book.add_worksheet(name)
+            for position, row in enumerate(rows):
+                sheet.write_row(top + position, left, row)
+    return file.getvalue()
+
+
 def read(content, limits=None, **options):
     """Columns, text or bytes as a table, by way of a file and of the stored format."""
     content = to_csv(content) if isinstance(content, dict) else content
@@ -74,6 +104,11 @@ def problem_of(table, *, validation=None, test=None, limits=None, **request):
     table, validation, test = (read(t) if isinstance(t, dict) else t for t in (table, validation, test))
     options = RankOptions(**REQUEST | request)
     return build_problem(table, options, validation=validation, test=test, limits=limits or Limits())
+
+
+def rank(table, **request):
+    table = read(table) if isinstance(table, dict) else table
+    return labelflip.rank(table, **REQUEST | {"holdout": 0, "trajectory": {"points": 2}} | request)
 
 
 def feature(problem, name):
@@ -107,4 +142,6 @@ def assert_same_result(table, clean, clean_request=None, **request):
     for name in ("favorable", "role", "group"):
         np.testing.assert_array_equal(getattr(found, name), getattr(expected, name), err_msg=name)
     assert found.rows["index"].to_list() == expected.rows["index"].to_list()
+    ranking, clean_ranking = rank(table, **request).ranking, rank(clean, **clean_request).ranking
+    assert ranking["index"].to_list() == clean_ranking["index"].to_list()
     return found

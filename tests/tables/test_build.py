@@ -1,9 +1,7 @@
 """Labels, ids, splits and groups."""
 
 import json
-import os
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -236,11 +234,8 @@ def test_a_metric_needs_its_rate_on_both_sides():
 
 
 @pytest.mark.parametrize("name", ["german", "compas", "adult", "sqf", "acs_small", "acs"])
-def test_public_datasets_keep_every_row_and_feature(name):
-    if not (folder := os.environ.get("LABELFLIP_TEST_DATA")):
-        pytest.skip("LABELFLIP_TEST_DATA does not name a folder with the public datasets")
-    dataset = json.loads(Path(folder, "datasets.json").read_text())[name]
-    table, request = read_table(Path(folder, dataset["file"])), dataset["request"]
+def test_public_datasets_keep_every_row_and_feature(name, real_data):
+    table, request = read_table(real_data(name).path), real_data(name).request
     problem = problem_of(table, **request)
     unused = {request["label"]["column"], *request.get("exclude", [])}
     assert [feature.name for feature in problem.features] == [n for n in table.by_name if n not in unused]

@@ -9,15 +9,26 @@ import xlsxwriter
 
 from labelflip.errors import LimitError
 from labelflip.tables import Limits, table_from_frame
-from tests.tables.loans import changed, loans, problem_of, read, records, refusal, to_csv
-from tests.tables.test_read import SHEET, parquet, workbook, zipped
+from tests.tables.loans import (
+    changed,
+    loans,
+    parquet,
+    problem_of,
+    read,
+    records,
+    refusal,
+    rows_of,
+    to_csv,
+    workbook,
+    zipped,
+)
 
 LOANS = loans()
 FILES = {
     "csv": to_csv(LOANS),
     "json": json.dumps(records(LOANS)),
     "parquet": parquet(LOANS),
-    "xlsx": workbook(loans=SHEET),
+    "xlsx": workbook(loans=[list(LOANS), *rows_of(LOANS)]),
 }
 
 

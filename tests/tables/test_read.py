@@ -1,13 +1,11 @@
 """A file as people save it gives what its clean twin gives, or a message that names the cause."""
 
 import gzip
-import io
 import json
 import random
 import subprocess
 import sys
 import unicodedata
-import zipfile
 from datetime import date
 from decimal import Decimal
 
@@ -15,7 +13,6 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-import xlsxwriter
 from pydantic import ValidationError
 
 from labelflip.errors import InputError, TableError
@@ -25,42 +22,21 @@ from tests.tables.loans import (
     changed,
     feature,
     loans,
+    parquet,
     problem_of,
     read,
     records,
     refusal,
     rows_of,
     to_csv,
+    workbook,
+    zipped,
 )
 
 LOANS = loans()
 CSV = to_csv(LOANS)
 HEADER, BODY = CSV.split("\n", 1)
 DECIMAL_COMMAS = changed(LOANS, rate=lambda _, rate: str(rate).replace(".", ","))
-
-
-def parquet(columns):
-    file = io.BytesIO()
-    pl.DataFrame(columns).write_parquet(file)
-    return file.getvalue()
-
-
-def zipped(**members):
-    file = io.BytesIO()
-    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in members.items():
-            archive.writestr(name, content)
-    return file.getvalue()
-
-
-def workbook(top=0, left=0, **sheets):
-    file = io.BytesIO()
-    with xlsxwriter.Workbook(file, {"default_date_format": "dd/mm/yyyy"}) as book:
-        for name, rows in sheets.items():
-            sheet = book.add_worksheet(name)
-            for position, row in enumerate(rows):
-                sheet.write_row(top + position, left, row)
-    return file.getvalue()
 
 
 SHEET = [list(LOANS), *rows_of(LOANS)]

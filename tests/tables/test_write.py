@@ -7,8 +7,7 @@ import polars as pl
 import pytest
 
 from labelflip.tables import corrected_table, write_table
-from tests.tables.loans import changed, loans, problem_of, read, records, to_csv
-from tests.tables.test_read import parquet
+from tests.tables.loans import changed, loans, parquet, problem_of, read, records, to_csv
 
 LOANS = loans()
 FLIPS = [3, 0, 200]
