@@ -13,9 +13,7 @@ Values = Annotated[list[Value], Field(min_length=1)]
 
 
 class Options(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
-    )
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
 
 
 class Label(Options):

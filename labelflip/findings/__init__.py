@@ -1,0 +1,1 @@
+"""What a job finds out beside its ranking."""

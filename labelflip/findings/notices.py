@@ -1,0 +1,106 @@
+"""Says in words what a reader of the figures must not miss."""
+
+from collections.abc import Iterator
+
+from labelflip.model.experiment import Experiment, beats_chance
+from labelflip.options import RankOptions
+from labelflip.problem import MIN_GROUP_ROWS
+from labelflip.results import CarryOver, Figures, Holdout, Notice, Point, Stop
+
+# A model that keeps less than this share of the gain has not benefited in any way that a user would accept.
+_KEPT_GAIN = 0.5
+
+
+def about_baseline(experiment: Experiment, baseline: Point, tolerance: float) -> Iterator[Notice]:
+    problem, figures = experiment.problem, baseline.validation
+    compared = experiment.validation.fairness.compared.all(axis=0)
+    if left_out := [name for name, counts in zip(problem.groups, compared, strict=True) if not counts]:
+        yield Notice(
+            code="small_groups",
+            message=f"These groups have fewer than {MIN_GROUP_ROWS} steering rows, or none to take a rate over, "
+            f"so they are left out of the gap and do not steer: {', '.join(left_out)}.",
+        )
+    assert figures.gap is not None
+    assert figures.gap_interval is not None
+    lower_is_worse = {rate.name for rate in experiment.validation.fairness.rates} != {"precision"}
+    if problem.two_sided and lower_is_worse and figures.gap > tolerance:
+        yield Notice(
+            code="privileged_worse_off",
+            message=f"The group declared as privileged is the worse off (gap {figures.gap:+.3f}). "
+            "The ranking closes the gap all the same.",
+        )
+    low, high = figures.gap_interval
+    if low <= 0 <= high:
+        yield Notice(
+            code="gap_not_significant",
+            message=f"The starting gap of {figures.gap:+.3f} cannot be told from zero: its 95% interval runs "
+            f"from {low:+.3f} to {high:+.3f}. Flips may only chase noise.",
+        )
+
+
+def about_stop(stop: Stop, options: RankOptions) -> Iterator[Notice]:
+    figures = stop.validation
+    if not beats_chance(figures):
+        yield Notice(
+            code="stop_no_better_than_chance",
+            message=f"At {stop.flips:,} flips the model is no better than chance (balanced accuracy "
+            f"{figures.balanced_accuracy:.3f}), so its small gap is of no use. Try another method.",
+        )
+    elif not stop.reached and options.max_accuracy_loss is not None:
+        yield Notice(
+            code="accuracy_bound",
+            message=f"No set of flips was found that reaches the tolerance within max_accuracy_loss. The stop is "
+            f"the fairest set within that bound, with a gap of {figures.gap:+.3f}.",
+        )
+    elif not stop.reached:
+        yield Notice(
+            code="not_reached",
+            message=f"The gap never comes within {options.tolerance:g}. The stop is the fairest count found, with "
+            f"a gap of {figures.gap:+.3f}. Try the method fewest_flips, or a wider tolerance.",
+        )
+
+
+def about_unseen_rows(run: Holdout, tolerance: float) -> Iterator[Notice]:
+    """`run` is the rehearsal, or the job itself if it was given test rows."""
+    before, after = run.baseline.test, run.stop.test
+    if not (run.stop.flips and before and after and before.gap is not None and after.gap is not None):
+        return
+    assert after.gap_interval is not None
+    low, high = after.gap_interval
+    stays_unfair = run.stop.reached and (low > tolerance or high < -tolerance)
+    if stays_unfair or not _keeps_gain(before, after, run.baseline.validation, run.stop.validation):
+        yield Notice(
+            code="gain_not_confirmed",
+            message=f"The test rows do not bear out the gain: their gap went from {before.gap:+.3f} to "
+            f"{after.gap:+.3f} (95% interval {low:+.3f} to {high:+.3f}).",
+        )
+
+
+def about_carry_over(other: CarryOver, baseline: Point, stop: Stop, options: RankOptions) -> Iterator[Notice]:
+    before, after = other.before.validation, other.after.validation
+    if before.gap is None or after.gap is None or abs(after.gap) <= options.tolerance or not stop.flips:
+        return
+    if _keeps_gain(before, after, baseline.validation, stop.validation):
+        return
+    movement = f"its gap goes from {before.gap:+.3f} to {after.gap:+.3f}"
+    if other.model == "without_group":
+        names = " and ".join(options.group.names)
+        yield Notice(
+            code="gain_needs_group",
+            message=f"Most of the gain disappears for a model that does not see {names}: {movement}. "
+            f"If yours does not, add {names} to exclude and rank again.",
+        )
+    else:
+        yield Notice(
+            code="gain_lost_on_trees",
+            message=f"Most of the gain disappears for gradient-boosted trees: {movement}. "
+            "The flips were chosen for a linear model, so check your own before relying on them.",
+        )
+
+
+def _keeps_gain(before: Figures, after: Figures, promised_before: Figures, promised_after: Figures) -> bool:
+    """Whether the gap shrinks by at least half the share that it does on the steering rows."""
+    start, end, promised_start, promised_end = (
+        abs(figures.gap or 0.0) for figures in (before, after, promised_before, promised_after)
+    )
+    return (start - end) * promised_start >= _KEPT_GAIN * (promised_start - promised_end) * start

@@ -1,0 +1,29 @@
+"""What every method returns."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from labelflip.arrays import Floats, Ints
+
+_ROUNDING = 1e-11
+
+
+@dataclass(frozen=True)
+class Ranking:
+    order: Ints  # positions among the training rows, best first
+    scores: Floats  # one for each training row, in table order
+    iterated: int | None = None  # how many rows Retrain refitted
+    landmarks: tuple[int, ...] = ()  # counts at which the method saw its fairest model
+
+    @classmethod
+    def by_score(cls, scores: Floats) -> "Ranking":
+        return cls(best_first(scores), scores)
+
+
+def best_first(scores: Floats) -> Ints:
+    """Highest score first; scores that are equal within rounding go by position."""
+    order = np.argsort(-scores)
+    ordered = scores[order]
+    drops = np.diff(ordered, prepend=ordered[:1]) < -_ROUNDING * np.abs(ordered).max(initial=0)
+    return np.sort(np.cumsum(drops) * len(order) + order) % max(len(order), 1)

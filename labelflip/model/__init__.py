@@ -1,0 +1,1 @@
+"""The logistic model: its design matrix, objective, solver and fairness metrics."""

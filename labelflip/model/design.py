@@ -1,0 +1,152 @@
+"""The design matrix X, and the few products that the model needs of it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from labelflip.arrays import Floats, Ints
+
+Sparse: TypeAlias = "csr_array[np.float64, tuple[int, int]]"
+
+_SLICE_ROWS = 16_384
+_BLOCK_CELLS = 1 << 20
+
+
+@dataclass(frozen=True)
+class Design:
+    """X = [dense | lookup @ levels], with the intercept in column 0.
+
+    Several categorical columns share one entry of `lookup`, which picks their combination from `levels`.
+    A product then costs a row one look-up for each such bundle, not one for each column.
+    """
+
+    dense: Floats  # (rows, dense columns)
+    lookup: Sparse  # (rows, combinations)
+    levels: Sparse  # (combinations, sparse columns)
+
+    @property
+    def rows(self) -> int:
+        return int(self.dense.shape[0])
+
+    @cached_property
+    def width(self) -> int:
+        return int(self.dense.shape[1] + self.levels.shape[1])
+
+    @cached_property
+    def cells(self) -> int:
+        """How many numbers one product reads."""
+        return int(self.dense.size + self.lookup.nnz)
+
+    @cached_property
+    def _has_sparse(self) -> bool:
+        return bool(self.levels.shape[1])
+
+    @cached_property
+    def _lookup_transposed(self) -> Sparse:
+        return self.lookup.T  # type: ignore[return-value]
+
+    @cached_property
+    def _levels_transposed(self) -> Sparse:
+        return self.levels.T.tocsr()
+
+    @cached_property
+    def _sliced(self) -> list[tuple[slice, "Design"]]:
+        spans = (slice(start, start + _SLICE_ROWS) for start in range(0, self.rows, _SLICE_ROWS))
+        return [(span, self.take(span)) for span in spans]
+
+    @property
+    def slices(self) -> list[tuple[slice, "Design"]]:
+        """X in runs of rows whose temporaries stay in the processor's cache."""
+        return [(slice(None), self)] if self.rows <= _SLICE_ROWS else self._sliced
+
+    def take(self, rows: Ints | slice) -> "Design":
+        dense = self.dense[rows]
+        return Design(
+            dense, self.lookup[rows] if self._has_sparse else csr_array((len(dense), 0)), self.levels
+        )
+
+    def to_array(self) -> Floats:
+        if not self._has_sparse:
+            return self.dense
+        return np.hstack([self.dense, (self.lookup @ self.levels).toarray()])
+
+    def times(self, coefficients: Floats) -> Floats:
+        """X @ coefficients, for one column of coefficients or several."""
+        split = self.dense.shape[1]
+        product: Floats = self.dense @ coefficients[:split]
+        if self._has_sparse:
+            product += self.lookup @ (self.levels @ coefficients[split:])
+        return product
+
+    def transposed_times(self, values: Floats) -> Floats:
+        """X' @ values, for one column of values or several."""
+        product: Floats = self.dense.T @ values
+        if not self._has_sparse:
+            return product
+        return np.concatenate([product, self._levels_transposed @ (self._lookup_transposed @ values)])
+
+    def weighted_sums(self, weights: Sparse) -> Floats:
+        """(weights @ X)', of shape (width, sums), at a cost that follows the weights' entries."""
+        sums: Floats = weights @ self.dense
+        if self._has_sparse:
+            sums = np.hstack([sums, (weights @ self.lookup).toarray() @ self.levels])
+        return sums.T
+
+    def gram(self, weights: Floats) -> Floats:
+        """X' diag(weights) X."""
+        split = self.dense.shape[1]
+        gram = np.zeros((self.width, self.width))
+        is_square = weights.min() >= 0
+        for span, part in self.slices:
+            if is_square:
+                # NumPy halves the work when it sees A' A.
+                rooted = part.dense * np.sqrt(weights[span, None])
+                gram[:split, :split] += rooted.T @ rooted
+            else:
+                gram[:split, :split] += part.dense.T @ (part.dense * weights[span, None])
+        if self._has_sparse:
+            weighted = scale_columns(self._lookup_by_column, weights)
+            gram[split:, :split] = self._levels_transposed @ (weighted @ self.dense)
+            gram[:split, split:] = gram[split:, :split].T
+            gram[split:, split:] = (
+                self._levels_transposed @ (weighted @ self.lookup) @ self.levels
+            ).toarray()
+        return gram
+
+    @cached_property
+    def _lookup_by_column(self) -> Sparse:
+        return self._lookup_transposed.tocsr()
+
+    def quadratic_forms(self, matrix: Floats) -> Floats:
+        """x' matrix x for each row x, where `matrix` is symmetric."""
+        split = self.dense.shape[1]
+        forms = np.empty(self.rows)
+        for span, part in self.slices:
+            left = part.dense @ matrix[:split, :split]
+            if self._has_sparse:
+                left += part.lookup @ (self.levels @ (2 * matrix[split:, :split]))
+            forms[span] = np.einsum("ij,ij->i", left, part.dense)
+        if self._has_sparse:
+            forms += self._sparse_forms(matrix[split:, split:])
+        return forms
+
+    def _sparse_forms(self, matrix: Floats) -> Floats:
+        matrix = np.ascontiguousarray(matrix)
+        forms = np.empty(self.rows)
+        block_rows = max(1, _BLOCK_CELLS // len(matrix))
+        for start in range(0, self.rows, block_rows):
+            block = self.lookup[start : start + block_rows] @ self.levels
+            count = block.shape[0]
+            row = np.repeat(np.arange(count), np.diff(block.indptr))
+            terms = (block @ matrix)[row, block.indices] * block.data
+            forms[start : start + count] = np.bincount(row, terms, count)
+        return forms
+
+
+def scale_columns(matrix: Sparse, factors: Floats) -> Sparse:
+    """matrix @ diag(factors)."""
+    data = (matrix.data * factors[matrix.indices]).astype(np.float64, copy=False)
+    return csr_array((data, matrix.indices, matrix.indptr), shape=matrix.shape)

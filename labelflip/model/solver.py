@@ -1,0 +1,180 @@
+"""Minimises the objective for one set of labels, or for many at once.
+
+One iteration serves both: L-BFGS in coordinates where a nearby Hessian is the identity. Its first step is
+Newton's, and later ones learn how each problem's curvature differs from the shared one. A tolerance bounds
+the Newton decrement, sqrt(gradient' H^-1 gradient): a row's log-odds are off by at most that times the
+square root of its leverage.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf, dtrtri
+
+from labelflip.arrays import Bools, Floats
+from labelflip.errors import ModelError
+from labelflip.model.objective import Objective
+
+CONVERGED = 1e-6
+
+_MEMORY = 10
+_SHARED_PASSES = 40
+_PASSES_PER_HESSIAN = 8
+_MAX_HESSIANS = 100
+
+
+@dataclass(frozen=True)
+class Curvature:
+    """A factorised Hessian: H^-1 = whiten' whiten."""
+
+    whiten: Floats
+
+    @classmethod
+    def at(cls, objective: Objective, theta: Floats) -> "Curvature":
+        hessian = objective.hessian(theta)
+        hessian[0, 0] += 1e-14  # The intercept has no penalty, and no curvature where every row is certain.
+        lower, failed = dpotrf(hessian.T, lower=1, overwrite_a=1, clean=1)
+        if failed:
+            raise _not_converged()
+        return cls(dtrtri(lower, lower=1, overwrite_c=1)[0])
+
+    def solve(self, vectors: Floats) -> Floats:
+        """The inverse-Hessian product H^-1 vectors."""
+        return self.whiten.T @ (self.whiten @ vectors)
+
+
+@dataclass(frozen=True)
+class Fit:
+    theta: Floats
+    label_sums: Floats
+    curvature: Curvature
+
+
+def fit(objective: Objective, label_sums: Floats, start: Floats | None = None) -> Fit:
+    """The optimum, with the Hessian at the optimum."""
+    if start is None:
+        start = np.zeros(objective.design.width)
+        start[0] = np.log((label_sums[0] + 0.5) / (objective.counts.sum() - label_sums[0] + 0.5))
+    theta, was_converged = start, False
+    for _ in range(_MAX_HESSIANS):
+        curvature = Curvature.at(objective, theta)
+        thetas, converged = _descend(
+            objective, label_sums[:, None], theta[:, None], curvature, CONVERGED / 100, _PASSES_PER_HESSIAN
+        )
+        theta = thetas[:, 0]
+        if was_converged and converged[0]:
+            return Fit(theta, label_sums, curvature)
+        was_converged = converged[0]
+    raise _not_converged()
+
+
+def refit(
+    objective: Objective, label_sums: Floats, near: Fit, tolerance: float | Floats = CONVERGED
+) -> Floats:
+    """The optimum for each column of `label_sums`, on the factorisation of a nearby fit."""
+    start = near.theta[:, None] + near.curvature.solve(label_sums - near.label_sums[:, None])
+    thetas, converged = _descend(objective, label_sums, start, near.curvature, tolerance, _SHARED_PASSES)
+    for column in np.flatnonzero(~converged):
+        thetas[:, column] = fit(objective, label_sums[:, column], near.theta).theta
+    return thetas
+
+
+def move(objective: Objective, label_sums: Floats, near: Fit, tolerance: float = CONVERGED) -> Fit:
+    """A refit with a Hessian of its own, to serve as `near` for the refits around it."""
+    theta = refit(objective, label_sums[:, None], near, tolerance)[:, 0]
+    return Fit(theta, label_sums, Curvature.at(objective, theta))
+
+
+def problems_per_block(objective: Objective) -> int:
+    """Enough to spread the cost of reading X, and of Python itself on a small table."""
+    design = objective.design
+    return 32 if design.rows < 4_000 or design.dense.shape[1] > 200 else 16 if design.rows < 16_000 else 8
+
+
+def _descend(
+    objective: Objective,
+    label_sums: Floats,
+    theta: Floats,
+    curvature: Curvature,
+    tolerance: float | Floats,
+    passes: int,
+) -> tuple[Floats, Bools]:
+    """Each column's last iterate, and whether it converged. Columns drop out as they do."""
+    whiten = curvature.whiten
+    count = theta.shape[1]
+    answer, converged = np.empty_like(theta), np.zeros(count, dtype=bool)
+    columns, length = np.arange(count), np.ones(count)
+    enough = np.broadcast_to(np.maximum(tolerance, objective.resolution) ** 2, count)
+    value, gradient = objective.evaluate(theta, label_sums)
+    gradient = whiten @ gradient
+    history: list[tuple[Floats, Floats, Floats]] = []
+    for _ in range(passes):
+        direction = _quasi_newton(gradient, history)
+        promised = _dots(gradient, direction)
+        done = np.maximum(promised, _dots(gradient, gradient)) <= enough
+        if done.any():
+            # The last Newton step is free, and Retrain's error bound counts on it.
+            answer[:, columns[done]] = theta[:, done] - whiten.T @ gradient[:, done]
+            converged[columns[done]] = True
+            if done.all():
+                return answer, converged
+            rest = np.flatnonzero(~done)
+            columns, enough, length, value, promised = (
+                a[rest] for a in (columns, enough, length, value, promised)
+            )
+            theta, label_sums, gradient, direction = (
+                a.take(rest, axis=1) for a in (theta, label_sums, gradient, direction)
+            )
+            history = [(s.take(rest, axis=1), y.take(rest, axis=1), w[rest]) for s, y, w in history]
+
+        step = direction * -length
+        trial = theta + whiten.T @ step
+        trial_value, trial_gradient = objective.evaluate(trial, label_sums)
+        trial_gradient = whiten @ trial_gradient
+        change = trial_gradient - gradient
+        bend = _dots(step, change)
+        rounding = 1e3 * objective.resolution + 1e-12 * np.abs(value)
+        descends = trial_value <= value - 1e-4 * length * promised + rounding
+        history.append(
+            (step, change, np.divide(1, bend, out=np.zeros_like(bend), where=descends & (bend > 0)))
+        )
+        del history[:-_MEMORY]
+        theta = np.where(descends, trial, theta)
+        gradient = np.where(descends, trial_gradient, gradient)
+        value = np.where(descends, trial_value, value)
+        # Far from the optimum the loss is linear, so an overshoot's size says how much to shorten the step.
+        length = np.where(
+            descends, 1.0, length * np.clip(_shortening(length * promised, trial_value - value), 1e-3, 0.5)
+        )
+    answer[:, columns] = theta
+    return answer, converged
+
+
+def _shortening(promised: Floats, rise: Floats) -> Floats:
+    """Where the parabola through a failed step has its minimum, as a share of that step."""
+    return promised / (2 * (promised + np.abs(rise)) + 1e-300)
+
+
+def _quasi_newton(gradient: Floats, history: list[tuple[Floats, Floats, Floats]]) -> Floats:
+    """The L-BFGS two-loop recursion, for every column at once."""
+    direction = gradient.copy()
+    shares = []
+    for step, change, weight in reversed(history):
+        shares.append(weight * _dots(step, direction))
+        direction -= change * shares[-1]
+    for step, change, weight in history:
+        direction += step * (shares.pop() - weight * _dots(change, direction))
+    return direction
+
+
+def _dots(left: Floats, right: Floats) -> Floats:
+    dots: Floats = np.vecdot(left, right, axis=0)
+    return dots
+
+
+def _not_converged() -> ModelError:
+    return ModelError(
+        "not_converged",
+        "The model did not converge, which happens when the features nearly separate the labels. "
+        "Lower model.C for a stronger penalty.",
+    )

@@ -1,0 +1,57 @@
+"""Runs whole tasks side by side, each on one BLAS thread.
+
+Our matrix products are too thin for BLAS to split, and its spinning threads slow every other job on the
+machine. One BLAS thread also means that rounding, and so the ranking, does not depend on the core count.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from threading import Lock
+from typing import TypeVar
+
+import scipy.linalg  # noqa: F401  # SciPy brings its own BLAS, which must be loaded to be limited.
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
+
+_MAX_THREADS = 8
+_lock = Lock()
+_limit = ExitStack()
+_holders = 0
+
+
+@cache
+def _blas() -> tuple[ThreadpoolController, int]:
+    """The BLAS libraries, and the threads that they were given: OMP_NUM_THREADS, or else the core count."""
+    libraries = ThreadpoolController().select(user_api="blas")
+    threads: int = min((library["num_threads"] for library in libraries.info()), default=1)
+    return libraries, min(threads, _MAX_THREADS)
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """The limit is process-wide, so it is lifted only when the last of several callers leaves."""
+    global _holders
+    with _lock:
+        if _holders == 0:
+            _limit.enter_context(_blas()[0].limit(limits=1))
+        _holders += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _holders -= 1
+            if _holders == 0:
+                _limit.close()
+
+
+def in_parallel(task: Callable[[Item], Answer], items: Sequence[Item], *, worthwhile: bool) -> list[Answer]:
+    """Small tasks are not `worthwhile`: they hold the GIL most of the time."""
+    threads = min(_blas()[1], len(items))
+    if threads < 2 or not worthwhile:
+        return [task(item) for item in items]
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(task, items))
