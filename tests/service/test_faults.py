@@ -277,7 +277,7 @@ def test_a_full_disk_gives_507_and_harms_nothing(tmp_path, running):
         "--mount",
         "sh",
         "-c",
-        'mount -t tmpfs -o size=8m none "$0" && exec "$@"',
+        'mount -t tmpfs -o size=16m none "$0" && exec "$@"',
         disk,
     ]
     if not shutil.which("unshare") or subprocess.run([*mount, "true"], capture_output=True).returncode:

@@ -9,6 +9,7 @@ from sqlalchemy import URL
 from labelflip_worker.settings import Settings
 from labelflip_worker.store.database import Database
 from labelflip_worker.store.files import Files
+from labelflip_worker.store.reserve import fill_reserve
 
 
 @dataclass(frozen=True)
@@ -33,4 +34,5 @@ def open_store(settings: Settings) -> Iterator[Store]:
     )
     with closing(Database(url)) as database:
         database.migrate()
+        fill_reserve(folder)
         yield Store(database, files, settings)

@@ -1,6 +1,7 @@
 """Deleting a record together with everything derived from it."""
 
 import time
+from collections.abc import Callable
 
 from sqlalchemy import ColumnElement, Connection, delete, exists, select
 
@@ -10,25 +11,27 @@ from labelflip_worker.store.discards import discard_later, remove_now
 from labelflip_worker.store.files import ranking_file, table_file
 from labelflip_worker.store.idempotency import forget_key
 from labelflip_worker.store.owned import get_owned
+from labelflip_worker.store.reserve import fill_reserve, using_reserve
 from labelflip_worker.store.schema import datasets, jobs
 
 SECONDS_A_DAY = 86_400
 
 
 def delete_job(store: Store, tenant: str, job_id: str) -> None:
-    with store.database.write() as connection:
+    def delete_records(connection: Connection) -> list[str]:
         get_owned(connection, jobs, tenant, job_id, select(jobs.c.id))
-        files = _delete_jobs(connection, jobs.c.id == job_id)
-        _note(store, connection, files)
-    _erase(store, files)
+        return _delete_jobs(connection, jobs.c.id == job_id)
+
+    erase(store, delete_records)
 
 
 def delete_dataset(store: Store, tenant: str, dataset_id: str) -> None:
-    with store.database.write() as connection:
+    def delete_records(connection: Connection) -> list[str]:
         # The lock keeps new jobs from referring to the dataset meanwhile.
         get_owned(connection, datasets, tenant, dataset_id, select(datasets.c.id).with_for_update())
-        files = _delete_dataset(store, connection, dataset_id)
-    _erase(store, files)
+        return _delete_dataset(connection, dataset_id)
+
+    erase(store, delete_records)
 
 
 def delete_expired(store: Store, days: float) -> None:
@@ -37,16 +40,35 @@ def delete_expired(store: Store, days: float) -> None:
     unused = select(datasets.c.id).where(
         datasets.c.created_at < cutoff, ~exists().where(_uses(datasets.c.id))
     )
-    with store.database.write() as connection:
+
+    def delete_records(connection: Connection) -> list[str]:
         files = _delete_jobs(connection, jobs.c.finished_at < cutoff)
-        _note(store, connection, files)
         connection.execute(unused.with_for_update()).all()
         # Asked again under the lock, to see any job that arrived while the lock was awaited.
         for dataset_id in connection.scalars(unused.with_for_update()).all():
-            files += _delete_dataset(store, connection, dataset_id)
-    if files:
-        _erase(store, files)
+            files += _delete_dataset(connection, dataset_id)
+        return files
+
+    if files := erase(store, delete_records):
         log_event("retention period applied", files=len(files))
+
+
+def erase(store: Store, delete_records: Callable[[Connection], list[str]]) -> list[str]:
+    """Calls `delete_records` in a transaction, then removes the files that it names, and returns them."""
+
+    def transaction() -> list[str]:
+        with store.database.write() as connection:
+            files = delete_records(connection)
+            # A running attempt may still write its file, until its next heartbeat.
+            for name in files:
+                discard_later(store, connection, name, store.settings.lease_seconds)
+        return files
+
+    files = using_reserve(store.settings.data_dir, transaction)
+    remove_now(store, files)
+    store.database.erase_deleted()
+    fill_reserve(store.settings.data_dir)
+    return files
 
 
 def _uses(dataset_id: str | ColumnElement[str]) -> ColumnElement[bool]:
@@ -57,10 +79,9 @@ def _uses(dataset_id: str | ColumnElement[str]) -> ColumnElement[bool]:
     )
 
 
-def _delete_dataset(store: Store, connection: Connection, dataset_id: str) -> list[str]:
+def _delete_dataset(connection: Connection, dataset_id: str) -> list[str]:
     files = [table_file(dataset_id), *_delete_jobs(connection, _uses(dataset_id))]
     connection.execute(delete(datasets).where(datasets.c.id == dataset_id))
-    _note(store, connection, files)
     return files
 
 
@@ -70,14 +91,3 @@ def _delete_jobs(connection: Connection, where: ColumnElement[bool]) -> list[str
         forget_key(connection, job.id)
         files += [ranking_file(job.id, attempt) for attempt in range(1, job.attempt + 1)]
     return files
-
-
-def _note(store: Store, connection: Connection, files: list[str]) -> None:
-    # A running attempt may still write its file, until its next heartbeat.
-    for name in files:
-        discard_later(store, connection, name, store.settings.lease_seconds)
-
-
-def _erase(store: Store, files: list[str]) -> None:
-    remove_now(store, files)
-    store.database.erase_deleted()
