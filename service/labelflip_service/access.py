@@ -57,10 +57,13 @@ def parse_keys(text: str) -> Keys:
     return keys
 
 
-def identify(keys: Keys, headers: Headers) -> str:
-    """The caller's tenant."""
+def identify(keys: Keys, headers: Headers, *, public: bool) -> str | None:
+    """The caller's tenant. A `public` page holds nobody's data, and has none."""
     if not keys:
-        _require_local_caller(headers)
+        _require_local_caller(headers, public)
+    if public:
+        return None
+    if not keys:
         return DEFAULT_TENANT
     scheme, _, secret = headers.get("authorization", "").partition(" ")
     if scheme.lower() == "bearer" and (tenant := keys.get(_digest(secret.strip()))):
@@ -74,13 +77,15 @@ def identify(keys: Keys, headers: Headers) -> str:
     )
 
 
-def _require_local_caller(headers: Headers) -> None:
+def _require_local_caller(headers: Headers, public: bool) -> None:
     """Loopback is not enough: a web page, a rebound DNS name or a proxy can reach it for a stranger."""
     host = headers.get("host", "")
     if not _is_loopback(re.sub(r":\d+$", "", host).strip("[]")):
         cause = "its Host header is not a loopback name"
     elif "forwarded" in headers or "x-forwarded-for" in headers:
         cause = "it came through a proxy"
+    elif public:  # A link to /docs may stand on any site.
+        return
     elif headers.get("origin", f"http://{host}") != f"http://{host}" or headers.get("sec-fetch-site") in (
         "cross-site",
         "same-site",

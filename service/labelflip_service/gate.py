@@ -61,8 +61,7 @@ class Gate:
     def _admit(self, service: Service, scope: Scope) -> None:
         state = scope.setdefault("state", {})
         state["max_body_bytes"] = service.settings.max_request_bytes
-        if not (service.keys and _is_public(scope["path"])):
-            state["tenant"] = identify(service.keys, Headers(scope=scope))
+        state["tenant"] = identify(service.keys, Headers(scope=scope), public=_is_public(scope["path"]))
         if self._open_requests > service.settings.max_requests and scope["path"] not in PROBES:
             raise HttpError(
                 503, "busy", "The service has too many open requests. Try again shortly.", RETRY_SOON

@@ -31,8 +31,8 @@ async def create_once(
 ) -> str:
     """The id of a new resource, or of the one that this key has already made.
 
-    `content` is whatever makes two requests the same. `create` passes its argument to `record_key`, in the
-    transaction that stores the resource.
+    `content` is whatever makes two requests the same; it leaves defaults out, so that a key survives an
+    upgrade that adds a field. `create` calls `record_key` in the transaction that stores the resource.
     """
     if header is None:
         return await create(None)

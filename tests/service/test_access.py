@@ -133,6 +133,11 @@ def test_without_a_key_only_local_callers_are_answered(client, headers, status):
     assert client.get("/v1/datasets", headers=headers).status_code == status
 
 
+def test_a_link_from_another_site_opens_the_docs(client):
+    assert client.get("/docs", headers={"Sec-Fetch-Site": "cross-site"}).status_code == 200
+    assert client.get("/docs", headers={"Host": "other.example"}).status_code == 403
+
+
 def test_listening_wider_makes_a_lasting_private_key_for_the_same_data(tmp_path, running):
     with Api(tmp_path) as keyless:
         dataset_id = keyless.client.upload(example_table(100))
@@ -140,6 +145,7 @@ def test_listening_wider_makes_a_lasting_private_key_for_the_same_data(tmp_path,
     key_file = wide.data_dir / "api-key"
     key = key_file.read_text().strip()
     assert stat.S_IMODE(key_file.stat().st_mode) == 0o600
+    assert stat.S_IMODE((wide.data_dir / "labelflip.db").stat().st_mode) == 0o600
     assert str(key_file) in wide.log
     assert key not in wide.log
     problem(wide.client.get("/v1/datasets"), 401)

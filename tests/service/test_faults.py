@@ -177,6 +177,13 @@ def test_while_redis_is_down_jobs_are_accepted_and_run_later(cluster):
     wait_until(cluster.worker.health_file.exists, "the worker to report itself healthy")
 
 
+def test_a_worker_can_start_and_stop_while_redis_is_down(tmp_path, running, redis_server):
+    redis_server.kill()
+    worker = running(Worker(tmp_path, redis_url=redis_server.url))
+    assert worker.terminate() == 0
+    assert not worker.health_file.exists()
+
+
 def test_a_full_queue_refuses_queued_jobs_only(cluster):
     client = cluster.client
     job_ids = [expect(client.submit(cluster.endless, **ENDLESS), 202)["id"] for _ in range(3)]

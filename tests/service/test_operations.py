@@ -122,7 +122,11 @@ def test_retention_deletes_old_data_and_readiness_sees_a_lost_folder(tmp_path, r
 
 @pytest.mark.parametrize(
     ("command", "settings", "words"),
-    [("worker", {}, "LABELFLIP_REDIS_URL"), ("serve", {"max_rows": "many"}, "LABELFLIP_MAX_ROWS")],
+    [
+        ("worker", {}, "LABELFLIP_REDIS_URL"),
+        ("serve", {"max_rows": "many"}, "LABELFLIP_MAX_ROWS"),
+        ("serve", {"database_url": "sqlite:///missing/labelflip.db"}, "cannot be opened"),
+    ],
 )
 def test_bad_settings_give_one_line(tmp_path, command, settings, words):
     done = subprocess.run(

@@ -4,6 +4,7 @@ The calling thread supervises: it renews the job's lease while a child process c
 as soon as the job is cancelled, deleted, taken over or out of time.
 """
 
+import signal
 import time
 from dataclasses import dataclass
 from functools import partial
@@ -32,6 +33,10 @@ class Shutdown:
     def begin(self) -> None:
         if self.deadline is None:
             self.deadline = time.monotonic() + self.grace_seconds
+
+    def begin_on_signal(self) -> None:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: self.begin())
 
     @property
     def has_begun(self) -> bool:

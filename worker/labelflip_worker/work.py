@@ -23,6 +23,7 @@ def run_worker(settings: Settings, health_file: Path | None) -> None:
         )
     url = settings.redis_url.get_secret_value()
     shutdown = Shutdown(settings.shutdown_seconds)
+    shutdown.begin_on_signal()
     with (
         open_store(settings) as store,
         scratch_folder(settings.data_dir) as scratch,

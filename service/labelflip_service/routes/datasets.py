@@ -82,7 +82,7 @@ async def create_dataset(
 
     with service.pool.place(), service.scratch_file() as path:
         upload = await receive_upload(request, options, limits.max_bytes, path)
-        content = upload.sha256 + upload.options.model_dump_json() + (options.name or "")
+        content = upload.sha256 + upload.options.model_dump_json(exclude_defaults=True) + (options.name or "")
         dataset_id = await create_once(
             request, idempotency_key, content, lambda key: service.pool.borrow(partial(add, key))
         )

@@ -102,7 +102,7 @@ async def create_job(
     """Ranks a dataset's labels. A quick job is answered at once, and any other is queued."""
     deadline = _deadline(service, prefer)
     submit = partial(submit_job, service, tenant, body)
-    job_id = await create_once(request, idempotency_key, body.model_dump_json(), submit)
+    job_id = await create_once(request, idempotency_key, body.model_dump_json(exclude_defaults=True), submit)
     job = await _awaited_job(request, service, tenant, job_id, deadline)
     return _respond(job, 202 if job.status in UNFINISHED else 201, Location=f"/v1/jobs/{job_id}")
 

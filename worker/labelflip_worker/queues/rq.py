@@ -3,7 +3,7 @@
 import secrets
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from types import FrameType
 
 from redis import Redis, RedisError
@@ -14,7 +14,6 @@ from rq.exceptions import StopRequested
 from rq.job import Job
 from rq.serializers import JSONSerializer
 
-from labelflip_worker.logs import log
 from labelflip_worker.run_job import Shutdown
 from labelflip_worker.settings import Settings
 
@@ -77,29 +76,29 @@ def work(url: str, shutdown: Shutdown, run_job: Callable[[str], None]) -> None:
 
         def request_stop(self, signum: int, frame: FrameType | None) -> None:
             shutdown.begin()
-            self._stop_requested = True
             if not busy:
                 raise StopRequested
+
+        def check_for_suspension(self, burst: bool) -> None:
+            """RQ calls this before each wait for work, with its own signal handlers in place."""
+            if shutdown.has_begun:
+                raise StopRequested
+            super().check_for_suspension(burst)
 
         def subscribe(self) -> None:
             """Jobs are cancelled through the database, so RQ's command thread is not needed."""
 
     while not shutdown.has_begun:
-        try:
-            with _connect(url) as connection:
-                worker = Worker(
-                    [QUEUE_NAME],
-                    connection=connection,
-                    serializer=JSONSerializer,
-                    job_class=Entry,
-                    worker_ttl=45,
-                )
-                # Connections that are already open keep the short timeout, too short to wait for work with.
-                connection.connection_pool.disconnect()
-                connection.connection_pool.reset()
-                worker.work(logging_level="WARNING")
-        except (RedisError, StopRequested):
-            log.warning("Redis does not answer", exc_info=True)
+        # Upkeep logs an outage, once.
+        with suppress(RedisError, StopRequested), ExitStack() as stack:
+            connection = stack.enter_context(_connect(url))
+            stack.callback(shutdown.begin_on_signal)  # Between workers, there is no wait to interrupt.
+            worker = Worker(
+                [QUEUE_NAME], connection=connection, serializer=JSONSerializer, job_class=Entry, worker_ttl=45
+            )
+            # Connections that are already open keep the short timeout, too short to wait for work with.
+            connection.connection_pool.disconnect()
+            connection.connection_pool.reset()
+            worker.work(logging_level="WARNING")
         if not shutdown.has_begun:
-            with suppress(StopRequested):
-                time.sleep(RECONNECT_SECONDS)
+            time.sleep(RECONNECT_SECONDS)

@@ -33,7 +33,9 @@ class Database:
             pool_pre_ping=not self.is_sqlite,
             pool_size=8,
             max_overflow=8,
-            connect_args={"timeout": 30} if self.is_sqlite else {"connect_timeout": 5},
+            connect_args={"timeout": 30}
+            if self.is_sqlite
+            else {"connect_timeout": 5, "tcp_user_timeout": 30_000},
         )
         if self.is_sqlite:
             event.listen(self.engine, "connect", _configure_sqlite)
