@@ -1,0 +1,15 @@
+FROM python:3.13.7-slim-bookworm AS build
+WORKDIR /src
+COPY . .
+RUN python -m venv /opt/labelflip
+RUN /opt/labelflip/bin/pip install --constraint constraints.txt ".[cluster]"
+
+FROM python:3.13.7-slim-bookworm
+# A new named volume takes this folder's owner and mode.
+RUN useradd --uid 10001 --create-home labelflip && install -d -o labelflip -m 700 /data
+COPY --from=build /opt/labelflip /opt/labelflip
+ENV PATH=/opt/labelflip/bin:$PATH
+ENV LABELFLIP_DATA_DIR=/data
+USER 10001
+EXPOSE 8000
+CMD ["labelflip", "serve", "--host", "0.0.0.0", "--port", "8000"]
