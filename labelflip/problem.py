@@ -54,6 +54,7 @@ class Problem:
     group: Ints  # positions in `groups`, or NO_GROUP
     groups: dict[str, GroupSummary]  # "privileged" then "protected" when two_sided
     two_sided: bool
+    group_columns: list[str]  # as the table spells them
     # In the table's own values: index, id (null without an id column), label, suggested_label, group.
     rows: pl.DataFrame
     left_out: int

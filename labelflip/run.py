@@ -1,8 +1,6 @@
 """One ranking job, from a problem to its result."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,9 +8,7 @@ import polars as pl
 from labelflip.arrays import Ints
 from labelflip.errors import ModelError
 from labelflip.findings import carry_over, notices
-from labelflip.findings.conditions import Conditions
-from labelflip.findings.proxies import find_proxies
-from labelflip.findings.subgroups import find_subgroups
+from labelflip.findings.explanation import Explanation, explain
 from labelflip.methods import METHODS
 from labelflip.methods.ranking import Ranking
 from labelflip.model.encoding import Encoder
@@ -20,21 +16,20 @@ from labelflip.model.experiment import Experiment, compared_groups
 from labelflip.options import RankOptions
 from labelflip.problem import BlockFeature, CategoryFeature, Problem, Role
 from labelflip.progress import Progress, Report, Stages, part_of
-from labelflip.results import FlipCounts, Holdout, Notice, RankingHead, Result, RowCounts
-from labelflip.threads import in_parallel, one_blas_thread
-from labelflip.trajectory import Path, trajectory_counts, with_test_intervals
+from labelflip.results import FlipCounts, Holdout, Point, RankingHead, Result, RowCounts, Stop
+from labelflip.threads import one_blas_thread, side_by_side
+from labelflip.trajectory import Path
 
 _HEAD_ROWS = 1_000
-_SEARCHED_ROWS = 50_000
 _SLOW_METHODS = ("retrain", "expu", "fewest_flips")
-_QUICK_WORK = 3e8
-_THREADED_CELLS = 30_000
+_QUICK_WORK = 1e9
 
 
 @dataclass(frozen=True)
 class Outcome:
     result: Result
-    # Every training row, best first: rank, index, id, score, label, suggested_label, group, probability_wrong.
+    # Every training row, best first. Columns: rank, index, id, score, label, suggested_label, group and
+    # probability_wrong.
     ranking: pl.DataFrame
 
 
@@ -53,9 +48,9 @@ def run_ranking(problem: Problem, options: RankOptions, progress: Progress | Non
     rehearses = options.holdout > 0 and not (problem.role == Role.TEST).any()
     ranking_share = 10 if options.method in _SLOW_METHODS else 1
     shares = {"encode": 0.3, "fit": 0.5, "rank": ranking_share, "trajectory": 2, "findings": 1}
-    stages = Stages({**shares, "rehearsal": ranking_share * rehearses}, progress)
-    threaded = len(problem.favorable) * len(problem.features) > _THREADED_CELLS or any(
-        isinstance(feature, BlockFeature) for feature in problem.features
+    stages = Stages(
+        {**shares, "rehearsal": ranking_share * rehearses, "carry_over": 0.2 + 5 * options.boosted_trees},
+        progress,
     )
     with one_blas_thread():
         with stages.run("encode"):
@@ -64,33 +59,28 @@ def run_ranking(problem: Problem, options: RankOptions, progress: Progress | Non
             experiment = Experiment.of(problem, options, encoder)
             baseline = experiment.baseline_point()
 
-        def main() -> tuple[Ranking, dict[str, Any]]:
+        def rank_and_trace() -> tuple[Ranking, Stop, list[Point]]:
             with stages.run("rank") as report:
-                ranking, path, run = _rank_and_stop(experiment, options, report)
+                ranking, path, stop = _rank_and_stop(experiment, options, report)
             with stages.run("trajectory") as report:
-                return ranking, _trace(path, run, options, report)
+                return ranking, *path.trace(stop, report)
 
-        def beside() -> tuple[Holdout | None, dict[str, Any], Experiment | None]:
+        def rehearse_and_explain() -> tuple[Holdout | None, Explanation, Experiment | None]:
             holdout = None
             if rehearses:
                 with stages.run("rehearsal") as report:
                     holdout = _rehearse(problem, options, encoder, report)
-            with stages.run("findings") as report:
-                return (
-                    holdout,
-                    _explain(experiment, options, report),
-                    carry_over.group_blind(problem, options),
-                )
+            with stages.run("findings"):
+                return holdout, explain(experiment, options.seed), carry_over.group_blind(problem, options)
 
-        tasks: list[Callable[[], Any]] = [main, beside]
-        (ranking, traced), (holdout, explained, blind) = in_parallel(
-            lambda task: task(), tasks, worthwhile=threaded
+        (ranking, stop, trajectory), (holdout, explanation, blind) = side_by_side(
+            rank_and_trace, rehearse_and_explain, worthwhile=experiment.is_large
         )
-        stop = traced["stop"]
         flipped = ranking.order[: stop.flips]
-        others = [carry_over.without_group(blind, flipped)] if blind else []
-        if options.boosted_trees:
-            others.append(carry_over.boosted_trees(experiment, options, flipped))
+        with stages.run("carry_over"):
+            others = [carry_over.without_group(blind, flipped)] if blind else []
+            if options.boosted_trees:
+                others.append(carry_over.boosted_trees(experiment, options, flipped))
 
     said = [
         *problem.notices,
@@ -98,50 +88,35 @@ def run_ranking(problem: Problem, options: RankOptions, progress: Progress | Non
         *notices.about_stop(stop, options),
         *notices.about_unseen_rows(holdout or Holdout(baseline=baseline, stop=stop), options.tolerance),
         *(notice for other in others for notice in notices.about_carry_over(other, baseline, stop, options)),
+        *([notices.NO_REHEARSAL] if rehearses and holdout is None else []),
     ]
-    if rehearses and holdout is None:
-        message = (
-            "With some rows set aside, too few were left to fit a useful model, so there is no rehearsal."
-        )
-        said.append(Notice(code="no_rehearsal", message=message))
     table = _ranking_table(experiment, ranking)
+    head = table["index"][:_HEAD_ROWS].to_list()
     result = Result(
         rows=row_counts(problem),
         features=[feature.name for feature in problem.features],
         groups=problem.groups,
         notices=said,
-        ranking=RankingHead(
-            total=len(table), indices=table["index"][:_HEAD_ROWS].to_list(), iterated=ranking.iterated
-        ),
+        ranking=RankingHead(total=len(table), indices=head, iterated=ranking.iterated),
         baseline=baseline,
+        stop=stop,
+        trajectory=trajectory,
         holdout=holdout,
         flipped=flip_counts(experiment, flipped),
         carry_over=others,
+        subgroups=explanation.subgroups,
+        proxies=explanation.proxies,
         timings=stages.seconds,
-        **traced,
-        **explained,
     )
     return Outcome(result, table)
 
 
 def _rank_and_stop(
     experiment: Experiment, options: RankOptions, report: Report
-) -> tuple[Ranking, Path, Holdout]:
-    baseline = experiment.baseline_point()
+) -> tuple[Ranking, Path, Stop]:
     ranking = METHODS[options.method](experiment, options, part_of(report, 0, 0.9))
     path = Path(experiment, ranking.order, options, lambda _: report(0.9))
-    return ranking, path, Holdout(baseline=baseline, stop=path.find_stop(ranking.landmarks))
-
-
-def _trace(path: Path, run: Holdout, options: RankOptions, report: Report) -> dict[str, Any]:
-    stop, settled = run.stop, -1
-    # A trajectory point can reveal an earlier entry into the band than the search for the stop met.
-    while stop.flips != settled:
-        settled = stop.flips
-        counts = trajectory_counts(options.trajectory, settled, len(path.order))
-        path.visit(counts, report)
-        stop = path.find_stop()
-    return {"stop": with_test_intervals(path, stop), "trajectory": [path.points[count] for count in counts]}
+    return ranking, path, path.find_stop(ranking.landmarks)
 
 
 def _rehearse(problem: Problem, options: RankOptions, encoder: Encoder, report: Report) -> Holdout | None:
@@ -154,27 +129,11 @@ def _rehearse(problem: Problem, options: RankOptions, encoder: Encoder, report: 
         return None
     try:
         experiment = Experiment.of(replace(problem, role=role), options, encoder, compared_groups(problem))
-        _, path, run = _rank_and_stop(experiment, options, report)
+        baseline = experiment.baseline_point()
+        _, path, stop = _rank_and_stop(experiment, options, report)
     except ModelError:
         return None
-    return Holdout(baseline=run.baseline, stop=with_test_intervals(path, run.stop))
-
-
-def _explain(experiment: Experiment, options: RankOptions, report: Report) -> dict[str, Any]:
-    problem, sample = experiment.problem, np.arange(len(experiment.train))
-    if len(sample) > _SEARCHED_ROWS:
-        sample = np.sort(
-            np.random.default_rng([options.seed, 2]).choice(sample, _SEARCHED_ROWS, replace=False)
-        )
-    rows, names = experiment.train[sample], options.group.names
-    conditions = Conditions.of(problem.features, rows)
-    if conditions is None:
-        return {"subgroups": [], "proxies": []}
-    report(0.2)
-    return {
-        "subgroups": find_subgroups(experiment, conditions, sample, names),
-        "proxies": find_proxies(conditions.columns, problem.group[rows], names),
-    }
+    return Holdout(baseline=baseline, stop=path.with_test_intervals(stop))
 
 
 def _ranking_table(experiment: Experiment, ranking: Ranking) -> pl.DataFrame:

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from threading import Lock
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import scipy.linalg  # noqa: F401  # SciPy brings its own BLAS, which must be loaded to be limited.
 from threadpoolctl import ThreadpoolController
@@ -46,6 +46,14 @@ def one_blas_thread() -> Iterator[None]:
             _holders -= 1
             if _holders == 0:
                 _limit.close()
+
+
+def side_by_side(
+    first: Callable[[], Item], second: Callable[[], Answer], *, worthwhile: bool
+) -> tuple[Item, Answer]:
+    tasks: list[Callable[[], Any]] = [first, second]
+    one, other = in_parallel(lambda task: task(), tasks, worthwhile=worthwhile)
+    return one, other
 
 
 def in_parallel(task: Callable[[Item], Answer], items: Sequence[Item], *, worthwhile: bool) -> list[Answer]:

@@ -11,7 +11,7 @@ from labelflip.model.experiment import Experiment, beats_chance
 from labelflip.model.solver import Fit, move, problems_per_block, refit
 from labelflip.options import RankOptions, Trajectory
 from labelflip.progress import Report, unreported
-from labelflip.results import Stop
+from labelflip.results import Point, Stop
 
 # Once this share of the labels has been flipped since the last Hessian, a new one saves more than it costs.
 _HESSIAN_REACH = 0.03
@@ -28,9 +28,10 @@ class Path:
         self.experiment = experiment
         self.order = order
         self.points = {0: experiment.points([0], experiment.baseline.theta)[0]}
-        self._report = report
+        self._report, self._wanted = report, options.trajectory
         # Rates are fractions, so a gap that equals the tolerance must not be lost to rounding.
         self._tolerance = options.tolerance + 1e-12
+        self._avoids_chance = options.method == "fewest_flips"
         loss = options.max_accuracy_loss
         self._min_accuracy = 0.0 if loss is None else self.points[0].validation.accuracy - loss - 1e-12
         self._near, self._hessian_count = experiment.baseline, 0
@@ -88,9 +89,31 @@ class Path:
         point = self.points[entry]
         return Stop(**dict(point), reached=beats_chance(point.validation))
 
+    def trace(self, stop: Stop, report: Report) -> tuple[Stop, list[Point]]:
+        """The trajectory, and the stop again: a point can reveal an earlier entry into the band."""
+        settled = -1
+        while stop.flips != settled:
+            settled = stop.flips
+            counts = trajectory_counts(self._wanted, settled, len(self.order))
+            self.visit(counts, report)
+            stop = self.find_stop()
+        return self.with_test_intervals(stop), [self.points[count] for count in counts]
+
+    def with_test_intervals(self, stop: Stop) -> Stop:
+        """The steering rows chose the stop, so only test rows can give it an honest interval."""
+        test = self.experiment.test
+        if test is None:
+            return stop
+        return stop.model_copy(
+            update={"test": test.with_intervals(test.tally(self.coefficients([stop.flips])))}
+        )
+
     def _distance(self, count: int) -> float:
         figures = self.points[count].validation
-        return inf if figures.gap is None or figures.accuracy < self._min_accuracy else abs(figures.gap)
+        is_barred = figures.accuracy < self._min_accuracy or (
+            self._avoids_chance and not beats_chance(figures)
+        )
+        return inf if figures.gap is None or is_barred else abs(figures.gap)
 
     def _lead(self, count: int) -> float:
         """The baseline's contrast at this count: it changes sign where the groups change places."""
@@ -135,11 +158,3 @@ def trajectory_counts(wanted: Trajectory, stop: int, total: int) -> list[int]:
     )
     counts = np.concatenate([np.linspace(0, stop, dense + 1), np.linspace(stop, total, steps - dense + 1)])
     return sorted(set(np.rint(counts).astype(int).tolist()))
-
-
-def with_test_intervals(path: Path, stop: Stop) -> Stop:
-    """The steering rows chose the stop, so only test rows can give it an honest interval."""
-    test = path.experiment.test
-    if test is None:
-        return stop
-    return stop.model_copy(update={"test": test.with_intervals(test.tally(path.coefficients([stop.flips])))})

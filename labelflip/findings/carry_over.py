@@ -18,7 +18,7 @@ _TREE_LEVELS = 255
 
 def group_blind(problem: Problem, options: RankOptions) -> Experiment | None:
     """The same experiment without the group as a feature; None if it never was one."""
-    features = [feature for feature in problem.features if feature.name not in options.group.names]
+    features = [feature for feature in problem.features if feature.name not in problem.group_columns]
     if len(features) == len(problem.features):
         return None
     return Experiment.of(replace(problem, features=features), options)

@@ -34,6 +34,7 @@ class Binned:
         cuts = (
             np.unique(known[np.arange(1, _NUMBER_BINS) * len(known) // _NUMBER_BINS]) if len(known) else known
         )
+        cuts = np.unique([_rounded(cut, known) for cut in cuts.tolist()])
         codes = (values > cuts[:, None]).sum(axis=0, dtype=np.int32)
         codes[missing] = len(cuts) + 1
         return cls(feature, cuts, codes, len(cuts) + 2)
@@ -65,6 +66,16 @@ class Binned:
         values = self.feature.values[rows]
         within: Bools = values > self.cuts[at] if is_above else values <= self.cuts[at]
         return within
+
+
+def _rounded(cut: float, ordered: Floats) -> float:
+    """The cut with the fewest digits that moves next to none of the values across it."""
+    for digits in range(1, 17):
+        short = float(f"{cut:.{digits}g}")
+        was, now = ordered.searchsorted([cut, short], side="right")
+        if abs(now - was) <= len(ordered) // 200:
+            return short
+    return cut
 
 
 @dataclass(frozen=True)
@@ -109,7 +120,7 @@ class Conditions:
         return sums
 
     def meets(self, condition: int, rows: Ints) -> Bools:
-        return self.columns[self.column_of[condition]].meets(self.number_in_column[condition], rows)
+        return self.columns[int(self.column_of[condition])].meets(self.number_in_column[condition], rows)
 
     def describe(self, condition: int) -> Condition:
-        return self.columns[self.column_of[condition]].condition(int(self.number_in_column[condition]))
+        return self.columns[int(self.column_of[condition])].condition(int(self.number_in_column[condition]))

@@ -10,15 +10,20 @@ from labelflip.results import CarryOver, Figures, Holdout, Notice, Point, Stop
 # A model that keeps less than this share of the gain has not benefited in any way that a user would accept.
 _KEPT_GAIN = 0.5
 
+NO_REHEARSAL = Notice(
+    code="no_rehearsal",
+    message="With some rows set aside, too few were left to fit a useful model, so there is no rehearsal.",
+)
+
 
 def about_baseline(experiment: Experiment, baseline: Point, tolerance: float) -> Iterator[Notice]:
     problem, figures = experiment.problem, baseline.validation
-    compared = experiment.validation.fairness.compared.all(axis=0)
-    if left_out := [name for name, counts in zip(problem.groups, compared, strict=True) if not counts]:
+    compared = experiment.validation.fairness.compared.T
+    if left_out := [name for name, counts in zip(problem.groups, compared, strict=True) if not counts.all()]:
         yield Notice(
             code="small_groups",
-            message=f"These groups have fewer than {MIN_GROUP_ROWS} steering rows, or none to take a rate over, "
-            f"so they are left out of the gap and do not steer: {', '.join(left_out)}.",
+            message=f"These groups have fewer than {MIN_GROUP_ROWS} steering rows, or none to take a rate "
+            f"over, so they are left out of the gap and do not steer: {', '.join(left_out)}.",
         )
     assert figures.gap is not None
     assert figures.gap_interval is not None
@@ -49,14 +54,15 @@ def about_stop(stop: Stop, options: RankOptions) -> Iterator[Notice]:
     elif not stop.reached and options.max_accuracy_loss is not None:
         yield Notice(
             code="accuracy_bound",
-            message=f"No set of flips was found that reaches the tolerance within max_accuracy_loss. The stop is "
-            f"the fairest set within that bound, with a gap of {figures.gap:+.3f}.",
+            message=f"No set of flips was found that reaches the tolerance within max_accuracy_loss. "
+            f"The stop is the fairest set within that bound, with a gap of {figures.gap:+.3f}.",
         )
     elif not stop.reached:
+        remedy = "" if options.method == "fewest_flips" else "the method fewest_flips, or "
         yield Notice(
             code="not_reached",
-            message=f"The gap never comes within {options.tolerance:g}. The stop is the fairest count found, with "
-            f"a gap of {figures.gap:+.3f}. Try the method fewest_flips, or a wider tolerance.",
+            message=f"The gap never comes within {options.tolerance:g}. The stop is the fairest count "
+            f"found, with a gap of {figures.gap:+.3f}. Try {remedy}a wider tolerance.",
         )
 
 

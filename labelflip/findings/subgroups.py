@@ -1,13 +1,13 @@
 """Finds the readable subgroups whose labels do most for the gap.
 
-Leaving a row out moves the model against its residual, so to first order it closes the gap by
-(p - y) x'H^-1 grad(contrast). A beam search looks for the subgroups where the sum of that is furthest above
-what chance would give, and a refit without each one measures its real effect.
+A beam search looks for subgroups with fewer favourable labels than the model expects, or more, beyond chance
+and in the direction that widens the gap. A refit without each one then measures its real effect.
 """
 
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from labelflip.arrays import Bools, Floats, Ints
 from labelflip.findings.conditions import Conditions
@@ -20,8 +20,8 @@ _MAX_CONDITIONS = 3
 _BEAM = 6
 _REPORTED = 3
 # A further condition must earn its place, or noise would always add one.
-_GAIN_PER_CONDITION = 1.1
-_MIN_STANDARD_ERRORS = 3.0
+_GAIN_PER_CONDITION = 1.05
+_MIN_STANDARD_ERRORS = 3.5
 _MAX_OVERLAP = 0.5
 
 
@@ -29,44 +29,66 @@ _MAX_OVERLAP = 0.5
 class _Candidate:
     conditions: tuple[int, ...]
     members: Bools
-    standard_errors: float
-
-    @property
-    def merit(self) -> float:
-        return float(self.standard_errors / _GAIN_PER_CONDITION ** len(self.conditions))
 
 
-def find_subgroups(
-    experiment: Experiment, conditions: Conditions, sample: Ints, group_columns: list[str]
-) -> list[Subgroup]:
+def find_subgroups(experiment: Experiment, conditions: Conditions, sample: Ints) -> list[Subgroup]:
     """`conditions` covers the training rows `sample`; sizes and effects are of all the training rows."""
-    effects = experiment.flip_effects(experiment.baseline, experiment.contrast)[sample]
-    wrong = experiment.probability_wrong[sample]
-    terms = np.column_stack([wrong * effects, wrong * (1 - wrong) * effects**2, np.ones(len(sample))])
-    chosen: list[_Candidate] = []
-    on_group = np.array([column.feature.name in group_columns for column in conditions.columns])
+    signs, wrong = experiment.signs[sample], experiment.probability_wrong[sample]
+    pull = signs * experiment.flip_effects(experiment.baseline, experiment.contrast)[sample]
+    variance = wrong * (1 - wrong)
+    terms = np.column_stack(
+        [signs * wrong, variance, variance * pull, variance * pull**2, np.ones(len(sample))]
+    )
+    on_group = np.array(
+        [column.feature.name in experiment.problem.group_columns for column in conditions.columns]
+    )
     found = _search(conditions, terms, experiment.train[sample], on_group[conditions.column_of])
-    for candidate in sorted(found, key=lambda each: -each.merit):
-        is_new = all(_overlap(candidate.members, other.members) <= _MAX_OVERLAP for other in chosen)
-        if is_new and candidate.standard_errors >= _MIN_STANDARD_ERRORS and len(chosen) < _REPORTED:
-            chosen.append(candidate)
-    verified = [_verify(experiment, conditions, candidate) for candidate in chosen]
-    return sorted((each for each in verified if each and each.effect > 0), key=lambda each: -each.effect)
+    if not found:
+        return []
+    evidence = _evidence(experiment, sample, terms, np.array([each.members for each in found]))
+    merit = evidence / _GAIN_PER_CONDITION ** np.array([len(each.conditions) for each in found])
+    chosen: list[int] = []
+    for at in np.argsort(-merit, kind="stable").tolist():
+        is_new = all(_overlap(found[at].members, found[other].members) <= _MAX_OVERLAP for other in chosen)
+        if is_new and evidence[at] >= _MIN_STANDARD_ERRORS and len(chosen) < _REPORTED:
+            chosen.append(at)
+    # A shortfall in one group shows as a surplus in its twin in another, so effect alone cannot order them.
+    verified = [(each, merit[at]) for at in chosen if (each := _verify(experiment, conditions, found[at]))]
+    verified.sort(key=lambda pair: -pair[0].effect * pair[1] ** 2)
+    return [each for each, _ in verified if each.effect > 0]
+
+
+def _evidence(experiment: Experiment, sample: Ints, terms: Floats, members: Bools) -> Floats:
+    """Rao's score test for giving each subgroup a term of its own, in standard errors, signed by its pull."""
+    shortfall, variance, pull = (members @ terms[:, :3]).T
+    subgroup, row = np.nonzero(members)
+    design = experiment.objective.design
+    starts = np.searchsorted(subgroup, np.arange(len(members) + 1))
+    weights = csr_array(
+        (terms[row, 1], experiment.pattern[sample[row]], starts), shape=(len(members), design.rows)
+    )
+    # The part of the subgroup that the model's own terms already express.
+    whitened = experiment.baseline.curvature.whiten @ design.weighted_sums(weights)
+    expressed = (whitened**2).sum(axis=0) * len(experiment.train) / len(sample)
+    evidence: Floats = shortfall * np.sign(pull) / np.sqrt(np.maximum(variance - expressed, 0.1 * variance))
+    return evidence
 
 
 def _search(conditions: Conditions, terms: Floats, rows: Ints, on_group: Bools) -> list[_Candidate]:
-    beam, found = [_Candidate((), np.ones(len(rows), dtype=bool), 0.0)], []
+    beam, found = [_Candidate((), np.ones(len(rows), dtype=bool))], []
     for depth in range(_MAX_CONDITIONS):
         masked = np.hstack([terms * parent.members[:, None] for parent in beam])
-        total, variance, size = conditions.sums(masked).reshape(-1, len(beam), 3).T
+        shortfall, variance, pull, pull_squared, size = conditions.sums(masked).reshape(-1, len(beam), 5).T
         narrows = size < np.array([[np.count_nonzero(parent.members)] for parent in beam])
-        usable = narrows & (size >= MIN_GROUP_ROWS) & (variance > 1e-9 * terms[:, 1].sum())
-        standard_errors = np.where(usable, total / np.sqrt(np.where(usable, variance, 1.0)), -np.inf)
-        priority = standard_errors
+        usable = (
+            narrows & (size >= MIN_GROUP_ROWS) & (variance > 1e-6) & (pull_squared > 1e-9 * terms[:, 3].sum())
+        )
+        # The shortfall in standard errors, times the share of the subgroup's pull that goes one way.
+        scale = np.where(usable, variance * np.sqrt(np.abs(pull_squared)), 1.0)
+        priority = np.where(usable, shortfall * pull / scale, -np.inf)
         if depth == 0:
             # The model fits a single level's residuals to zero, so the groups would never stand out alone.
             largest = np.argsort(-(size[0] * (on_group & usable[0])), kind="stable")[: _BEAM - 2]
-            priority = priority.copy()
             priority[0, largest[(on_group & usable[0])[largest]]] = np.inf
         parents, beam = beam, []
         for flat in np.argsort(-priority, axis=None, kind="stable")[: 4 * _BEAM].tolist():
@@ -78,7 +100,7 @@ def _search(conditions: Conditions, terms: Floats, rows: Ints, on_group: Bools) 
                 and all(set(joined) != set(c.conditions) for c in beam)
             ):
                 members = parents[at].members & conditions.meets(added, rows)
-                beam.append(_Candidate(joined, members, float(standard_errors[at, added])))
+                beam.append(_Candidate(joined, members))
         if not beam:
             break
         found += beam
@@ -96,20 +118,19 @@ def _verify(experiment: Experiment, conditions: Conditions, candidate: _Candidat
     if len(np.unique(experiment.signs[~members])) < 2:
         return None
     objective, baseline, validation = experiment.objective, experiment.baseline, experiment.validation
-    remaining = replace(objective, counts=np.bincount(experiment.pattern, ~members))
+    remaining = replace(objective, counts=np.bincount(experiment.pattern, ~members).astype(float))
     # Rows that are left out add nothing to X'y, just as if their labels were unfavourable.
     label_sums = experiment.label_sums(np.flatnonzero(members & (experiment.signs < 0)))
     theta = refit(remaining, label_sums[:, None], replace(baseline, label_sums=label_sums))
-    before, after = validation.figures(validation.tally(np.column_stack([baseline.theta, theta])))
-    if before.soft_gap is None or after.soft_gap is None:
-        return None
+    tallies = validation.tally(np.column_stack([baseline.theta, theta]))
+    before, after = experiment.contrast.value(tallies.soft)
     described = [conditions.describe(condition) for condition in candidate.conditions]
     return Subgroup(
         description=" and ".join(map(_in_words, described)),
         conditions=described,
         rows=int(members.sum()),
-        gap_without=after.gap,
-        effect=float(np.sign(before.soft_gap) * (before.soft_gap - after.soft_gap)),
+        gap_without=validation.figures(tallies)[1].gap,
+        effect=float(after - before),
     )
 
 

@@ -26,4 +26,5 @@ def best_first(scores: Floats) -> Ints:
     order = np.argsort(-scores)
     ordered = scores[order]
     drops = np.diff(ordered, prepend=ordered[:1]) < -_ROUNDING * np.abs(ordered).max(initial=0)
-    return np.sort(np.cumsum(drops) * len(order) + order) % max(len(order), 1)
+    by_tie_then_position: Ints = np.sort(np.cumsum(drops) * len(order) + order)
+    return by_tie_then_position % max(len(order), 1)

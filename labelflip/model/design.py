@@ -78,7 +78,7 @@ class Design:
         split = self.dense.shape[1]
         product: Floats = self.dense @ coefficients[:split]
         if self._has_sparse:
-            product += self.lookup @ (self.levels @ coefficients[split:])
+            product += _product(self.lookup, _product(self.levels, coefficients[split:]))
         return product
 
     def transposed_times(self, values: Floats) -> Floats:
@@ -86,13 +86,15 @@ class Design:
         product: Floats = self.dense.T @ values
         if not self._has_sparse:
             return product
-        return np.concatenate([product, self._levels_transposed @ (self._lookup_transposed @ values)])
+        return np.concatenate(
+            [product, _product(self._levels_transposed, _product(self._lookup_transposed, values))]
+        )
 
     def weighted_sums(self, weights: Sparse) -> Floats:
         """(weights @ X)', of shape (width, sums), at a cost that follows the weights' entries."""
         sums: Floats = weights @ self.dense
         if self._has_sparse:
-            sums = np.hstack([sums, (weights @ self.lookup).toarray() @ self.levels])
+            sums = np.hstack([sums, (weights @ self.lookup @ self.levels).toarray()])
         return sums.T
 
     def gram(self, weights: Floats) -> Floats:
@@ -109,7 +111,7 @@ class Design:
                 gram[:split, :split] += part.dense.T @ (part.dense * weights[span, None])
         if self._has_sparse:
             weighted = scale_columns(self._lookup_by_column, weights)
-            gram[split:, :split] = self._levels_transposed @ (weighted @ self.dense)
+            gram[split:, :split] = _product(self._levels_transposed, _product(weighted, self.dense))
             gram[:split, split:] = gram[split:, :split].T
             gram[split:, split:] = (
                 self._levels_transposed @ (weighted @ self.lookup) @ self.levels
@@ -127,7 +129,7 @@ class Design:
         for span, part in self.slices:
             left = part.dense @ matrix[:split, :split]
             if self._has_sparse:
-                left += part.lookup @ (self.levels @ (2 * matrix[split:, :split]))
+                left += _product(part.lookup, _product(self.levels, 2 * matrix[split:, :split]))
             forms[span] = np.einsum("ij,ij->i", left, part.dense)
         if self._has_sparse:
             forms += self._sparse_forms(matrix[split:, split:])
@@ -144,6 +146,10 @@ class Design:
             terms = (block @ matrix)[row, block.indices] * block.data
             forms[start : start + count] = np.bincount(row, terms, count)
         return forms
+
+
+def _product(matrix: Sparse, values: Floats) -> Floats:
+    return np.asarray(matrix @ values)
 
 
 def scale_columns(matrix: Sparse, factors: Floats) -> Sparse:

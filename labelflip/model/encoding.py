@@ -105,7 +105,7 @@ def _standardise(values: Floats, train: Bools, keep: Ints) -> Iterator[Floats | 
         if missing.any():
             median = np.median(known, axis=0)
             standard[missing[keep]] = median
-            known = np.vstack([known, np.tile(median, (np.count_nonzero(train & missing), 1))])
+            known = np.vstack([known, np.tile(median, (int(np.sum(train & missing)), 1))])
         # Dividing by the range first keeps the squares of huge and tiny numbers finite.
         extent = np.ptp(known, axis=0)
         extent[extent == 0] = np.inf

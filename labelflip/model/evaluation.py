@@ -127,7 +127,7 @@ class Evaluation:
         }
         return [
             Figures(
-                **dict(zip(columns, row, strict=True)),  # type: ignore[arg-type]
+                **dict(zip(columns, row, strict=True)),
                 rates={name: dict(zip(self.group_names, by[at], strict=True)) for name, by in rates.items()},
             )
             for at, row in enumerate(numbers)

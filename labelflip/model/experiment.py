@@ -19,7 +19,7 @@ from labelflip.problem import MIN_GROUP_ROWS, NO_GROUP, Problem, Role
 from labelflip.results import Figures, Point
 
 CHANCE = 0.51
-_THREADED_CELLS = 50_000
+_THREADED_CELLS = 100_000
 
 
 def compared_groups(problem: Problem) -> Bools:
@@ -74,7 +74,7 @@ class Experiment:
         design, pattern, train = select(is_train)
         labels = problem.favorable[train]
         objective = Objective(design, np.bincount(pattern).astype(float), options.model.C)
-        baseline = fit(objective, design.transposed_times(np.bincount(pattern, labels)))
+        baseline = fit(objective, design.transposed_times(np.bincount(pattern, labels).astype(float)))
         validation = evaluation(Role.VALIDATION) or Evaluation.of(
             design, pattern, train, problem, options, groups
         )
@@ -102,7 +102,7 @@ class Experiment:
         return self.validation.toward_parity(self.validation.tally(self.baseline.theta))
 
     def shifts(self, rows: Ints, ends: Ints) -> Floats:
-        """What flipping each run of `rows` adds to the label sums, (width, runs); a run stops before its end."""
+        """What flipping each run of `rows`, up to its end, adds to the label sums: (width, runs)."""
         runs = (self.signs[rows].astype(np.float64), self.pattern[rows], np.append(0, ends))
         design = self.objective.design
         return design.weighted_sums(csr_array(runs, shape=(len(ends), design.rows)))
@@ -129,6 +129,10 @@ class Experiment:
 
     def baseline_point(self) -> Point:
         """With intervals. Raises ModelError if the model is of no use."""
+        return self._baseline_point
+
+    @cached_property
+    def _baseline_point(self) -> Point:
         theta = self.baseline.theta
         figures = self.validation.with_intervals(self.validation.tally(theta))
         if not beats_chance(figures):

@@ -1,7 +1,5 @@
 """95% intervals for rates and gaps, as shares of a sample of rows scored by a fixed model."""
 
-from math import comb
-
 import numpy as np
 from scipy.special import ndtri
 
@@ -23,24 +21,29 @@ def rate_bounds(rate: Rate, passed: Floats, totals: Floats, comparisons: int = 1
 
 
 def gap_interval(fairness: Fairness, passed: Floats) -> Interval | None:
-    """Newcombe's interval for each difference. A gap that is the largest of several differences takes them
-    all together, by Bonferroni's rule, and so errs on the wide side."""
+    """Newcombe's interval for a difference of rates, allowing for the gap being the largest of several."""
     if np.isnan(fairness.gap(passed)):
         return None
-    comparisons = sum(comb(int(groups), 2) for groups in fairness.compared.sum(axis=1))
+    low, high = _difference_bounds(fairness, passed, 1)
+    if fairness.two_sided:
+        low, high = low[:, PROTECTED, PRIVILEGED], high[:, PROTECTED, PRIVILEGED]
+        could_lead = np.maximum(-low, high) >= np.maximum(low, -high).max()
+        return float(low[could_lead].min()), float(high[could_lead].max())
+    pairs = fairness.compared[:, :, None] & fairness.compared[:, None, :] & ~np.eye(low.shape[1], dtype=bool)
+    # The largest of several differences is biased upwards, so its lower bound takes Bonferroni's correction
+    # for all that could be the largest. The upper bound needs none.
+    rivals = int(np.count_nonzero(high[pairs] >= fairness.gap(passed)))
+    low = _difference_bounds(fairness, passed, rivals)[0]
+    return max(0.0, float(low[pairs].max())), float(high[pairs].max())
+
+
+def _difference_bounds(fairness: Fairness, passed: Floats, comparisons: int) -> tuple[Floats, Floats]:
+    """Entry (rate, a, b) is about group a's rate minus group b's."""
     bounds = np.array([rate_bounds(rate, passed, fairness.totals, comparisons) for rate in fairness.rates])
     rates = fairness.group_rates(passed)
     below, above = rates - bounds[:, 0], bounds[:, 1] - rates
-    # Entry (rate, a, b) is about group a's rate minus group b's.
     difference = rates[:, :, None] - rates[:, None, :]
-    low = difference - np.hypot(below[:, :, None], above[:, None, :])
-    high = difference + np.hypot(above[:, :, None], below[:, None, :])
-    if fairness.two_sided:
-        low, high = low[:, PROTECTED, PRIVILEGED], high[:, PROTECTED, PRIVILEGED]
-        # Any rate that could be the largest in size may be the true gap.
-        could_lead = np.maximum(-low, high) >= np.maximum(low, -high).max()
-        return float(low[could_lead].min()), float(high[could_lead].max())
-    pairs = (
-        fairness.compared[:, :, None] & fairness.compared[:, None, :] & ~np.eye(rates.shape[1], dtype=bool)
+    return (
+        difference - np.hypot(below[:, :, None], above[:, None, :]),
+        difference + np.hypot(above[:, :, None], below[:, None, :]),
     )
-    return max(0.0, float(low[pairs].max())), float(high[pairs].max())

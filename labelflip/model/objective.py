@@ -57,7 +57,8 @@ class Objective:
         value: Floats = np.einsum("ij,ij->j", theta, (gradient - label_sums) / 2)
         negated = -theta
         for span, part in self.design.slices:
-            # One buffer goes from -z to 1 + exp(-z) to counts * sigmoid(z); softplus(z) = z + log(1 + exp(-z)).
+            # One buffer goes from -z to 1 + exp(-z) to counts * sigmoid(z).
+            # On the way, softplus(z) = z + log(1 + exp(-z)).
             counts = self.counts[span]
             buffer = part.times(negated)
             np.minimum(buffer, _LARGEST_EXPONENT, out=buffer)

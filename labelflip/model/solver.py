@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri
 
-from labelflip.arrays import Bools, Floats
+from labelflip.arrays import Bools, Floats, Ints
 from labelflip.errors import ModelError
 from labelflip.model.objective import Objective
 
@@ -20,7 +20,8 @@ CONVERGED = 1e-6
 _MEMORY = 10
 _SHARED_PASSES = 40
 _PASSES_PER_HESSIAN = 8
-_MAX_HESSIANS = 100
+_QUASI_NEWTON_HESSIANS = 6
+_MAX_HESSIANS = 200
 
 
 @dataclass(frozen=True)
@@ -50,16 +51,23 @@ class Fit:
     curvature: Curvature
 
 
-def fit(objective: Objective, label_sums: Floats, start: Floats | None = None) -> Fit:
+def fit(objective: Objective, label_sums: Floats) -> Fit:
     """The optimum, with the Hessian at the optimum."""
-    if start is None:
-        start = np.zeros(objective.design.width)
-        start[0] = np.log((label_sums[0] + 0.5) / (objective.counts.sum() - label_sums[0] + 0.5))
-    theta, was_converged = start, False
-    for _ in range(_MAX_HESSIANS):
+    theta: Floats = np.zeros(objective.design.width)
+    was_converged = False
+    theta[0] = np.log((label_sums[0] + 0.5) / (objective.counts.sum() - label_sums[0] + 0.5))
+    for hessians in range(_MAX_HESSIANS):
+        # Near separation, L-BFGS can zigzag where plain damped Newton steps get through.
+        memory = _MEMORY if hessians < _QUASI_NEWTON_HESSIANS else 0
         curvature = Curvature.at(objective, theta)
         thetas, converged = _descend(
-            objective, label_sums[:, None], theta[:, None], curvature, CONVERGED / 100, _PASSES_PER_HESSIAN
+            objective,
+            label_sums[:, None],
+            theta[:, None],
+            curvature,
+            CONVERGED / 100,
+            _PASSES_PER_HESSIAN,
+            memory,
         )
         theta = thetas[:, 0]
         if was_converged and converged[0]:
@@ -74,8 +82,9 @@ def refit(
     """The optimum for each column of `label_sums`, on the factorisation of a nearby fit."""
     start = near.theta[:, None] + near.curvature.solve(label_sums - near.label_sums[:, None])
     thetas, converged = _descend(objective, label_sums, start, near.curvature, tolerance, _SHARED_PASSES)
+    # Where `near` was a poor guide, it is a poor start too: a saturated model has no curvature to go by.
     for column in np.flatnonzero(~converged):
-        thetas[:, column] = fit(objective, label_sums[:, column], near.theta).theta
+        thetas[:, column] = fit(objective, label_sums[:, column]).theta
     return thetas
 
 
@@ -98,13 +107,15 @@ def _descend(
     curvature: Curvature,
     tolerance: float | Floats,
     passes: int,
+    memory: int = _MEMORY,
 ) -> tuple[Floats, Bools]:
     """Each column's last iterate, and whether it converged. Columns drop out as they do."""
     whiten = curvature.whiten
     count = theta.shape[1]
     answer, converged = np.empty_like(theta), np.zeros(count, dtype=bool)
-    columns, length = np.arange(count), np.ones(count)
-    enough = np.broadcast_to(np.maximum(tolerance, objective.resolution) ** 2, count)
+    columns: Ints = np.arange(count)
+    length: Floats = np.ones(count)
+    enough: Floats = np.broadcast_to(np.maximum(tolerance, objective.resolution) ** 2, count)
     value, gradient = objective.evaluate(theta, label_sums)
     gradient = whiten @ gradient
     history: list[tuple[Floats, Floats, Floats]] = []
@@ -119,9 +130,8 @@ def _descend(
             if done.all():
                 return answer, converged
             rest = np.flatnonzero(~done)
-            columns, enough, length, value, promised = (
-                a[rest] for a in (columns, enough, length, value, promised)
-            )
+            columns = columns[rest]
+            enough, length, value, promised = (a[rest] for a in (enough, length, value, promised))
             theta, label_sums, gradient, direction = (
                 a.take(rest, axis=1) for a in (theta, label_sums, gradient, direction)
             )
@@ -135,16 +145,13 @@ def _descend(
         bend = _dots(step, change)
         rounding = 1e3 * objective.resolution + 1e-12 * np.abs(value)
         descends = trial_value <= value - 1e-4 * length * promised + rounding
-        history.append(
-            (step, change, np.divide(1, bend, out=np.zeros_like(bend), where=descends & (bend > 0)))
-        )
-        del history[:-_MEMORY]
+        history.append((step, change, np.divide(1, bend, out=np.zeros_like(bend), where=bend > 0)))
+        del history[: max(0, len(history) - memory)]
         theta = np.where(descends, trial, theta)
         gradient = np.where(descends, trial_gradient, gradient)
         value = np.where(descends, trial_value, value)
-        # Far from the optimum the loss is linear, so an overshoot's size says how much to shorten the step.
         length = np.where(
-            descends, 1.0, length * np.clip(_shortening(length * promised, trial_value - value), 1e-3, 0.5)
+            descends, 1.0, length * np.clip(_shortening(length * promised, trial_value - value), 0.1, 0.5)
         )
     answer[:, columns] = theta
     return answer, converged
@@ -168,7 +175,7 @@ def _quasi_newton(gradient: Floats, history: list[tuple[Floats, Floats, Floats]]
 
 
 def _dots(left: Floats, right: Floats) -> Floats:
-    dots: Floats = np.vecdot(left, right, axis=0)
+    dots: Floats = np.einsum("ij,ij->j", left, right)
     return dots
 
 

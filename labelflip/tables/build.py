@@ -65,6 +65,7 @@ def build_problem(
         role=role,
         group=groups.codes,
         groups=groups.summaries,
+        group_columns=[table.column(name).name for name in options.group.names],
         two_sided=options.group.privileged is not None,
         rows=pl.DataFrame(
             {

@@ -1,0 +1,56 @@
+"""Where the gap comes from: the subgroups behind it, and the features that stand in for the group."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from labelflip.findings.conditions import Conditions
+from labelflip.findings.proxies import find_proxies
+from labelflip.findings.subgroups import find_subgroups
+from labelflip.model.experiment import Experiment
+from labelflip.options import Value
+from labelflip.problem import CategoryFeature, Feature, Problem
+from labelflip.results import Proxy, Subgroup
+
+_SEARCHED_ROWS = 30_000
+
+
+@dataclass(frozen=True)
+class Explanation:
+    subgroups: list[Subgroup]
+    proxies: list[Proxy]
+
+
+def explain(experiment: Experiment, seed: int) -> Explanation:
+    problem, sample = experiment.problem, np.arange(len(experiment.train))
+    if len(sample) > _SEARCHED_ROWS:
+        sample = np.sort(np.random.default_rng([seed, 2]).choice(sample, _SEARCHED_ROWS, replace=False))
+    rows = experiment.train[sample]
+    conditions = Conditions.of(_with_group_first(problem), rows)
+    if conditions is None:
+        return Explanation([], [])
+    return Explanation(
+        find_subgroups(experiment, conditions, sample),
+        find_proxies(conditions.columns, problem.group[rows], problem.group_columns),
+    )
+
+
+def _with_group_first(problem: Problem) -> list[Feature]:
+    """The group can describe a subgroup even where the model does not see it."""
+    features = {feature.name: feature for feature in problem.features}
+    groups = [
+        features.pop(name) if name in features else _from_groups(problem, name)
+        for name in problem.group_columns
+    ]
+    return [*groups, *features.values()]
+
+
+def _from_groups(problem: Problem, column: str) -> CategoryFeature:
+    at, width = problem.group_columns.index(column), len(problem.group_columns)
+    # A side that holds several values goes by its name, "privileged" or "protected".
+    values = [
+        group.values[at] if len(group.values) == width else name for name, group in problem.groups.items()
+    ]
+    levels: list[Value | None] = [*dict.fromkeys(values), None]
+    codes = np.array([levels.index(value) for value in [*values, None]])
+    return CategoryFeature(column, codes[problem.group], levels)
