@@ -8,7 +8,7 @@ from fastapi_offline import FastAPIOffline
 
 from labelflip_service.gate import DOCS_ASSETS, Gate
 from labelflip_service.problems import ProblemDocument, add_problem_handlers
-from labelflip_service.routes import datasets, jobs, operations, rankings
+from labelflip_service.routes import datasets, jobs, operations, rankings, reports
 
 DESCRIPTION = """
 Ranks the training labels to correct so that a model treats groups fairly.
@@ -33,7 +33,14 @@ def create_app() -> FastAPI:
         # Traces would carry exception messages, which can quote cells.
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
-    for router in (datasets.router, jobs.router, rankings.router, operations.router, operations.probes):
+    for router in (
+        datasets.router,
+        jobs.router,
+        rankings.router,
+        reports.job_router,
+        operations.router,
+        operations.probes,
+    ):
         app.include_router(router)
     add_problem_handlers(app)
     app.add_middleware(Gate)

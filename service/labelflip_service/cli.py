@@ -7,6 +7,9 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from labelflip_service import example_command, rank_command
+from labelflip_service.terminal import Parser
+
 if TYPE_CHECKING:
     from labelflip_worker.settings import Settings
 
@@ -14,11 +17,19 @@ SETTINGS_HELP = "Settings are LABELFLIP_* environment variables; docs/deployment
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(
+    parser = Parser(
         prog="labelflip",
         description="Ranks the training labels to correct so that a model treats groups fairly.",
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    for name, summary, module in (
+        ("rank", "rank a table's labels, with no server", rank_command),
+        ("example", "write a generated table to try things on", example_command),
+    ):
+        command = commands.add_parser(name, help=summary)
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
 
     serve = commands.add_parser(
         "serve", help="run the API", description="Runs the API.", epilog=SETTINGS_HELP

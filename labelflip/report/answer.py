@@ -1,0 +1,92 @@
+"""The rows that a result was measured on, and the sentence that sums it up."""
+
+from dataclasses import dataclass
+
+from labelflip.options import RankOptions
+from labelflip.report.words import Words, counted, percent
+from labelflip.results import Figures, Point, Result, RowCounts
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The model before and after, on one set of rows."""
+
+    held_out: bool
+    description: str
+    before: Figures
+    after: Figures
+
+    @property
+    def name(self) -> str:
+        return "held-out rows" if self.held_out else "steering rows"
+
+
+def evidence_between(before: Point, after: Point, rows: RowCounts) -> list[Evidence]:
+    """The steering rows, then the test rows if there are any."""
+    steering = (
+        f"The {rows.validation:,} validation rows."
+        if rows.validation
+        else f"The {rows.train:,} training rows."
+    )
+    found = [Evidence(False, steering, before.validation, after.validation)]
+    if before.test and after.test:
+        description = f"The {counted(rows.test, 'test row')}, which took no part in fitting or choosing."
+        found.append(Evidence(True, description, before.test, after.test))
+    return found
+
+
+def job_evidence(result: Result, options: RankOptions) -> list[Evidence]:
+    found = evidence_between(result.baseline, result.stop, result.rows)
+    if (run := result.holdout) and run.baseline.test and run.stop.test:
+        description = (
+            f"{100 * options.holdout:g}% of the training rows, set aside in a rehearsal: the same method, "
+            f"run again without them, flipped {counted(run.stop.flips, 'label')}"
+            f"{'' if run.stop.reached else ' and did not reach the tolerance'}."
+        )
+        found.append(Evidence(True, description, run.baseline.test, run.stop.test))
+    return found
+
+
+def job_answer(result: Result, options: RankOptions) -> str:
+    words, stop = Words(options, result.groups), result.stop
+    evidence = job_evidence(result, options)
+    if stop.flips == 0:
+        opening = (
+            f"No label needs flipping to be within the tolerance of {words.tolerance}"
+            if stop.reached
+            else f"No flips were found that reach the tolerance of {words.tolerance}, or come closer to it"
+        )
+        return f"{opening}: {standing(evidence, words)}."
+    total = result.ranking.total
+    effect = movement(evidence, words, rehearsed=result.holdout is not None)
+    flipping = f"{stop.flips:,} of {total:,} labels ({percent(stop.flips / total)}) takes {effect}."
+    if stop.reached:
+        return f"Flipping {flipping}"
+    return f"The tolerance of {words.tolerance} is not reached with a useful model: flipping {flipping}"
+
+
+def standing(evidence: list[Evidence], words: Words) -> str:
+    """For when no label has changed."""
+    gaps = " and ".join(f"{_gap(rows.before, words)} on {rows.name}" for rows in evidence)
+    return (
+        f"the gap is {gaps}, where accuracy is {percent(evidence[-1].before.accuracy)}{_unchecked(evidence)}"
+    )
+
+
+def movement(evidence: list[Evidence], words: Words, *, rehearsed: bool = False) -> str:
+    gaps = (" and, in a rehearsal, " if rehearsed else " and ").join(
+        f"from {words.gap(rows.before.gap)} to {_gap(rows.after, words)} on {rows.name}" for rows in evidence
+    )
+    last = evidence[-1]
+    before, after = percent(last.before.accuracy), percent(last.after.accuracy)
+    verb = "falls" if last.after.accuracy < last.before.accuracy else "rises"
+    accuracy = f"stays at {after}" if before == after else f"{verb} from {before} to {after}"
+    return f"the gap {gaps}, where accuracy {accuracy}{_unchecked(evidence)}"
+
+
+def _gap(figures: Figures, words: Words) -> str:
+    return words.gap(figures.gap) + " points" * (figures.gap is not None)
+
+
+def _unchecked(evidence: list[Evidence]) -> str:
+    return "" if evidence[-1].held_out else "; nothing was checked on unseen rows"

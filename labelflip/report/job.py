@@ -1,0 +1,38 @@
+"""The page of one ranking."""
+
+import polars as pl
+
+from labelflip.options import RankOptions
+from labelflip.report.answer import job_answer, job_evidence
+from labelflip.report.charts import chart_pair, job_points, row_lines
+from labelflip.report.page import render
+from labelflip.report.provenance import Provenance
+from labelflip.report.words import METHOD_NAMES, Words
+from labelflip.results import Result
+
+LISTED_ROWS = 15
+
+
+def job_report(
+    result: Result, ranking: pl.DataFrame, options: RankOptions, provenance: Provenance | None = None
+) -> str:
+    """One HTML page. Of the ranking, it needs only the first `LISTED_ROWS` rows."""
+    words, stop, points = Words(options, result.groups), result.stop, job_points(result)
+    lines = row_lines({point.flips: point for point in points}, stop.flips, filled=stop.reached)
+    # The stop often comes within the first few percent, where a chart of the whole ranking shows nothing.
+    last = max(1, points[-1].flips)
+    end = min(last, max(2 * stop.flips, 10)) if stop.flips and stop.reached else last
+    return render(
+        "job.html",
+        result=result,
+        options=options,
+        provenance=provenance or Provenance(),
+        words=words,
+        method=METHOD_NAMES[options.method],
+        answer=job_answer(result, options),
+        evidence=job_evidence(result, options),
+        lines=lines,
+        end=end,
+        charts=chart_pair(lines, words, "Labels flipped", end=end),
+        first_rows=ranking.head(LISTED_ROWS).to_dicts(),
+    )

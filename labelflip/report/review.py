@@ -1,0 +1,38 @@
+"""The page of one review."""
+
+from labelflip.options import ProblemOptions
+from labelflip.report.answer import Evidence, evidence_between, movement, standing
+from labelflip.report.charts import chart_pair, row_lines
+from labelflip.report.page import render
+from labelflip.report.provenance import Provenance
+from labelflip.report.words import Words, counted, percent
+from labelflip.review.results import ReviewResult
+
+
+def review_report(result: ReviewResult, options: ProblemOptions, provenance: Provenance | None = None) -> str:
+    words, current = Words(options, result.groups), result.current
+    evidence = evidence_between(result.baseline, current, result.rows)
+    points = {point.reviewed: point for point in (*result.trajectory, current)}
+    lines = row_lines(dict(sorted(points.items())), None)
+    return render(
+        "review.html",
+        result=result,
+        options=options,
+        provenance=provenance or Provenance(),
+        words=words,
+        answer=_answer(result, evidence, words),
+        evidence=evidence,
+        lines=lines,
+        charts=chart_pair(lines, words, "Rows reviewed", end=current.reviewed) if current.reviewed else None,
+    )
+
+
+def _answer(result: ReviewResult, evidence: list[Evidence], words: Words) -> str:
+    if not result.reviewed:
+        return f"No row has been judged yet: {standing(evidence, words)}."
+    share = percent(result.reviewed / result.rows.train)
+    judged = f"Reviewers have judged {result.reviewed:,} of {result.rows.train:,} rows ({share})"
+    if not result.corrected:
+        return f"{judged} and corrected no label: {standing(evidence, words)}."
+    corrected = counted(result.corrected, "label")
+    return f"{judged} and corrected {corrected}, which takes {movement(evidence, words)}."

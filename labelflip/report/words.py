@@ -1,0 +1,142 @@
+"""Figures, groups and rates in a reader's words. All of it is plain text, for a page or a terminal."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from labelflip.options import Cut, Method, Metric, ProblemOptions, Value
+from labelflip.results import GroupSummary, Interval
+from labelflip.tables.names import shorten, tidy
+
+UNDEFINED = "undefined"
+METHOD_NAMES: dict[Method, str] = {
+    "random": "Random",
+    "entropy": "Entropy",
+    "imp_if": "Imp-IF",
+    "massaging": "Massaging",
+    "retrain": "Retrain",
+    "expu": "ExpU",
+    "fewest_flips": "Fewest flips",
+}
+_LISTED_VALUES = 4
+_SIGNS = {"gt": (">", "≤"), "ge": ("≥", "<"), "lt": ("<", "≥"), "le": ("≤", ">")}
+# Control characters, line breaks, marks that reorder the text after them, and halves of surrogate pairs.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def visible(text: str) -> str:
+    """The text with each character that could act on a terminal, or disguise its neighbours, spelled out."""
+    return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
+def percent(share: float | None) -> str:
+    if share is None:
+        return UNDEFINED
+    return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
+
+
+def points(difference: float | None, *, signed: bool = True) -> str:
+    """A difference between shares, in percentage points. A small one has a digit more."""
+    if difference is None:
+        return UNDEFINED
+    size = f"{abs(100 * difference):.{2 if abs(difference) < 0.02 else 1}f}"
+    if float(size) == 0:
+        return "0"
+    return "\N{MINUS SIGN}" + size if difference < 0 else "+" * signed + size
+
+
+def counted(count: float, noun: str) -> str:
+    return f"{count:,.12g} {noun}{'' if count == 1 else 's'}"
+
+
+def cell(value: Value | None) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "" if value is None else shorten(str(value))
+
+
+def _any_of(values: Sequence[Value]) -> str:
+    shown = [f"“{cell(value)}”" for value in values[:_LISTED_VALUES]]
+    *others, last = [*shown, "others"] if len(values) > _LISTED_VALUES else shown
+    return f"{', '.join(others)} or {last}" if others else last
+
+
+@dataclass(frozen=True)
+class Words:
+    """The vocabulary of one problem."""
+
+    options: ProblemOptions
+    groups: dict[str, GroupSummary]
+
+    @property
+    def two_sided(self) -> bool:
+        return self.options.group.privileged is not None
+
+    @property
+    def favorable(self) -> str:
+        favorable = self.options.label.favorable
+        return _any_of(favorable if isinstance(favorable, list) else [favorable])
+
+    @property
+    def label_column(self) -> str:
+        return shorten(self.options.label.column)
+
+    @property
+    def group_columns(self) -> str:
+        return " and ".join(map(shorten, self.options.group.names))
+
+    @property
+    def metric(self) -> str:
+        return self.options.metric.replace("_", " ")
+
+    @property
+    def tolerance(self) -> str:
+        return counted(round(100 * self.options.tolerance, 10), "point")
+
+    def gap(self, gap: float | None) -> str:
+        return points(gap, signed=self.two_sided)
+
+    def gap_range(self, interval: Interval) -> str:
+        return " to ".join(map(self.gap, interval))
+
+    def group(self, name: str | None) -> str:
+        if name is None:
+            return "in no group"
+        if not self.two_sided:
+            return " & ".join(map(cell, self.groups[name].values))
+        group = self.options.group
+        is_the_rest = name == "protected" and group.protected is None
+        side = group.privileged if name == "privileged" or is_the_rest else group.protected
+        if isinstance(side, Cut):
+            ((comparison, limit),) = side.model_dump(exclude_none=True).items()
+            return f"{self.group_columns} {_SIGNS[comparison][is_the_rest]} {limit:.15g}"
+        return f"{self.group_columns} {_any_of(self.groups[name].values)}"
+
+    def rate(self, name: str) -> str:
+        predicted, labelled = f"predicted {self.favorable}", f"labelled {self.favorable}"
+        return {
+            "selection_rate": f"share {predicted}",
+            "true_positive_rate": f"share {predicted} among rows {labelled}",
+            "false_positive_rate": f"share {predicted} among rows not {labelled}",
+            "precision": f"share {labelled} among rows {predicted}",
+        }[name]
+
+    @property
+    def gap_meaning(self) -> str:
+        rates: dict[Metric, str] = {
+            "statistical_parity": self.rate("selection_rate"),
+            "equal_opportunity": self.rate("true_positive_rate"),
+            "predictive_equality": self.rate("false_positive_rate"),
+            "equalized_odds": f"{self.rate('true_positive_rate')}, or among the others if wider there",
+            "predictive_parity": self.rate("precision"),
+        }
+        difference = (
+            f"{self.group('protected')} minus {self.group('privileged')}"
+            if self.two_sided
+            else f"the highest group of {self.group_columns} minus the lowest"
+        )
+        return f"The gap is in the {rates[self.options.metric]}: {difference}, in percentage points."
+
+    def group_features(self, features: list[str]) -> list[str]:
+        """The group's columns that the model sees."""
+        return [name for name in map(tidy, self.options.group.names) if name in features]

@@ -1,0 +1,187 @@
+import re
+from concurrent.futures import ThreadPoolExecutor
+from typing import get_args
+
+import matplotlib
+import polars as pl
+import pytest
+
+import labelflip
+from labelflip.options import Metric
+from labelflip.report import job_report
+from labelflip.report.page import CONTENT_SECURITY_POLICY
+from tests.report.pages import (
+    MARKUP_GROUP,
+    MARKUP_LABEL,
+    MARKUP_NO,
+    MARKUP_REQUEST,
+    Page,
+    markup_table,
+    ranked,
+)
+from tests.support.client import EXAMPLE_REQUEST
+
+OTHER_ROWS = labelflip.example_table(700, seed=1)
+
+
+@pytest.fixture(scope="module")
+def plain():
+    return ranked()
+
+
+@pytest.fixture(scope="module")
+def ranking():
+    return labelflip.rank(labelflip.example_table(), **EXAMPLE_REQUEST).ranking
+
+
+def test_the_answer_gives_the_stop_and_the_rehearsal(plain):
+    run, page = plain
+    result, rehearsal = run.result, run.result.holdout
+    shares = [
+        result.stop.flips / 2000,
+        result.baseline.validation.gap,
+        result.stop.validation.gap,
+        rehearsal.baseline.test.gap,
+        rehearsal.stop.test.gap,
+        rehearsal.baseline.test.accuracy,
+        rehearsal.stop.test.accuracy,
+    ]
+    expected = [result.stop.flips, 2000, *(100 * share for share in shares)]
+    assert page.numbers_in_answer() == pytest.approx(expected, abs=0.051)
+    assert "in a rehearsal" in page.answer
+    assert f"flipped {rehearsal.stop.flips} labels" in page.text
+
+
+def test_with_test_rows_the_answer_and_the_charts_use_them():
+    run, page = ranked(validation=labelflip.example_table(500, seed=2), test=OTHER_ROWS)
+    before, after = run.result.baseline.test, run.result.stop.test
+    expected = [100 * share for share in (before.gap, after.gap, before.accuracy, after.accuracy)]
+    assert page.numbers_in_answer()[-4:] == pytest.approx(expected, abs=0.051)
+    assert "rehearsal" not in page.text
+    assert "The 500 validation rows" in page.text
+    assert "The 700 test rows" in page.text
+    assert "Steering rows Held-out rows Tolerance, 1 point" in page.text
+
+
+def test_without_unseen_rows_it_says_so():
+    _, page = ranked(holdout=0)
+    assert page.answer.endswith("nothing was checked on unseen rows.")
+    assert not any(attributes.get("class") == "tag held-out" for _, attributes in page.elements)
+
+
+def test_a_stop_at_zero():
+    _, page = ranked(tolerance=0.5)
+    assert page.answer.startswith("No label needs flipping to be within the tolerance of 50 points")
+    assert "the stop is at 0 flips" in page.text
+
+
+def test_a_stop_that_is_not_reached():
+    run, page = ranked(tolerance=0)
+    assert not run.result.stop.reached
+    assert page.answer.startswith("The tolerance of 0 points is not reached")
+    assert "Tolerance met" not in page.text
+    assert all(notice.message in page.text for notice in run.result.notices)
+
+
+@pytest.mark.parametrize("metric", get_args(Metric))
+@pytest.mark.parametrize("group", [EXAMPLE_REQUEST["group"], {"columns": ["gender", "housing"]}])
+def test_every_rate_is_shown_with_its_interval(metric, group):
+    run, page = ranked(metric=metric, group=group, test=OTHER_ROWS, method="massaging")
+    before, after = run.result.baseline.test, run.result.stop.test
+
+    def shown(figures, rate, name):
+        if figures.rates[rate][name] is None:
+            return "undefined"
+        low, high = figures.rate_intervals[rate][name]
+        return f"{figures.rates[rate][name]:.1%} {100 * low:.1f}\N{EN DASH}{100 * high:.1f}"
+
+    for rate, by_group in before.rates.items():
+        for name in by_group:
+            heading = {"privileged": "gender “male”", "protected": "gender “female”"}.get(name, name)
+            assert (
+                f"{heading} before {shown(before, rate, name)} after {shown(after, rate, name)}" in page.text
+            )
+    assert ("among rows labelled “yes”" in page.text) == (metric in ("equal_opportunity", "equalized_odds"))
+    assert ("among rows not labelled “yes”" in page.text) == (
+        metric in ("predictive_equality", "equalized_odds")
+    )
+    assert ("among rows predicted “yes”" in page.text) == (metric == "predictive_parity")
+
+
+def test_undefined_figures_are_called_so(plain, ranking):
+    def blank(value, key=None):
+        if key in ("gap", "soft_gap", "balanced_accuracy", "disparate_impact", "gap_without", "gap_interval"):
+            return None
+        if key in ("rates", "rate_intervals") and value:
+            return {rate: dict.fromkeys(groups) for rate, groups in value.items()}
+        if isinstance(value, dict):
+            return {name: blank(item, name) for name, item in value.items()}
+        return [blank(item) for item in value] if isinstance(value, list) else value
+
+    run, _ = plain
+    result = run.result.model_validate(blank(run.result.model_dump()))
+    page = Page(job_report(result, ranking.with_columns(score=None, group=None), run.options))
+    assert "from undefined to undefined" in page.answer
+    assert not re.search(r"\b(None|nan)\b", page.html)
+
+
+def test_a_cut_a_hidden_group_and_chosen_counts():
+    _, page = ranked(
+        group={"column": "age", "privileged": {"gt": 45}},
+        exclude=["age"],
+        trajectory={"flips": [0]},
+        boosted_trees=True,
+    )
+    assert "age ≤ 45 minus age > 45" in page.text
+    assert "The group was not a feature" in page.text
+    assert "Gradient-boosted trees" in page.text
+
+
+def test_who_is_flipped_and_the_first_rows(plain, ranking):
+    run, page = plain
+    top = ranking.head(run.result.stop.flips)
+    for gender, side in (("male", "privileged"), ("female", "protected")):
+        own = top.filter(group=gender)
+        rows = (labelflip.example_table()["gender"] == gender).sum()
+        up, down = (own["label"] == "no").sum(), (own["label"] == "yes").sum()
+        assert f"gender “{gender}” {side}, {rows:,} rows in all {up} {down}" in page.text
+    first = ranking.row(0, named=True)
+    assert f"1 {first['index']} {first['id']} female no → yes" in page.text
+    assert "The group was a feature" in page.text
+
+
+def test_the_page_is_self_contained(plain):
+    _, page = plain
+    links = [value for _, attributes in page.elements for name, value in attributes.items() if name == "href"]
+    assert all(link.startswith(("#", "data:")) for link in links)
+    assert not any({"src", "style"} & attributes.keys() for _, attributes in page.elements)
+    assert not re.search("https?:|@import", page.html)
+    assert (
+        "meta",
+        {"http-equiv": "Content-Security-Policy", "content": CONTENT_SECURITY_POLICY},
+    ) in page.elements
+    ids = [attributes["id"] for _, attributes in page.elements if "id" in attributes]
+    assert len(ids) == len(set(ids))
+
+
+@pytest.mark.parametrize("group", [MARKUP_REQUEST["group"], {"column": MARKUP_GROUP}])
+def test_users_text_stays_text(group):
+    _, page = ranked(markup_table(), **MARKUP_REQUEST | {"group": group})
+    assert not page.tags & {"script", "img", "u", "i", "blink"}
+    for text in (MARKUP_LABEL, MARKUP_GROUP, MARKUP_NO, "<i>female</i>", "<blink>employment"):
+        assert text in page.text
+
+
+def test_text_cannot_reverse_the_figures_after_it():
+    table = labelflip.example_table().with_columns(pl.col("applicant_id") + "\u202ex")
+    _, page = ranked(table)
+    assert "\u202e" not in page.html
+    assert "\\u202ex" in page.text
+
+
+def test_threads_and_the_callers_settings_change_nothing(plain, ranking):
+    run, page = plain
+    with matplotlib.rc_context({"text.usetex": True, "font.size": 30}), ThreadPoolExecutor(3) as pool:
+        pages = set(pool.map(lambda _: job_report(run.result, ranking, run.options), range(3)))
+        assert matplotlib.rcParams["font.size"] == 30
+    assert pages == {page.html}
