@@ -76,7 +76,7 @@ def _answer(runs: dict[str, Run], words: Words) -> str:
     fewest = best.stop.flips
     leaders = [name for name, result in reached.items() if result.stop.flips == fewest]
     return (
-        f"{len(reached)} of {len(runs)} rankings {'reaches' if len(reached) == 1 else 'reach'} {outcome}; "
-        f"{' and '.join(leaders)} {'needs' if len(leaders) == 1 else 'need'} the fewest flips, "
-        f"{counted(fewest, 'label')} ({percent(fewest / best.ranking.total)})."
+        f"{len(reached)} of {len(runs)} rankings {'reaches' if len(reached) == 1 else 'reach'} {outcome}. "
+        f"The first to get there {'is' if len(leaders) == 1 else 'are'} {' and '.join(leaders)}, "
+        f"with {counted(fewest, 'label')} ({percent(fewest / best.ranking.total)})."
     )

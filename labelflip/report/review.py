@@ -5,7 +5,7 @@ from labelflip.report.answer import Evidence, evidence_between, movement, standi
 from labelflip.report.charts import chart_pair, row_lines
 from labelflip.report.page import render
 from labelflip.report.provenance import Provenance
-from labelflip.report.words import Words, counted, percent
+from labelflip.report.words import Words, counted
 from labelflip.review.results import ReviewResult
 
 
@@ -30,8 +30,7 @@ def review_report(result: ReviewResult, options: ProblemOptions, provenance: Pro
 def _answer(result: ReviewResult, evidence: list[Evidence], words: Words) -> str:
     if not result.reviewed:
         return f"No row has been judged yet: {standing(evidence, words)}."
-    share = percent(result.reviewed / result.rows.train)
-    judged = f"Reviewers have judged {result.reviewed:,} of {result.rows.train:,} rows ({share})"
+    judged = f"Reviewers have judged {counted(result.reviewed, 'row')}"
     if not result.corrected:
         return f"{judged} and corrected no label: {standing(evidence, words)}."
     corrected = counted(result.corrected, "label")

@@ -135,7 +135,10 @@ class Words:
             if self.two_sided
             else f"the highest group of {self.group_columns} minus the lowest"
         )
-        return f"The gap is in the {rates[self.options.metric]}: {difference}, in percentage points."
+        return (
+            f"The favourable outcome is {self.favorable} in the column {self.label_column}. "
+            f"The gap is in the {rates[self.options.metric]}: {difference}, in percentage points."
+        )
 
     def group_features(self, features: list[str]) -> list[str]:
         """The group's columns that the model sees."""

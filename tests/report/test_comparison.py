@@ -23,7 +23,7 @@ def test_draw_gaps_draws_each_trajectory_against_the_fraction_flipped(runs):
 
 def test_the_answer_names_the_ranking_with_the_fewest_flips(runs):
     page = Page(comparison_report(list(runs.values())))
-    assert f"Imp-IF needs the fewest flips, {runs['imp_if'].result.stop.flips} labels" in page.answer
+    assert f"The first to get there is Imp-IF, with {runs['imp_if'].result.stop.flips} labels" in page.answer
     assert page.numbers_in_answer()[:2] == [sum(run.result.stop.reached for run in runs.values()), 3]
     assert "also differ" not in page.text
 
@@ -32,6 +32,7 @@ def test_runs_of_one_method_are_told_apart(runs):
     page = Page(comparison_report([runs["imp_if"], ranked(exclude=["gender"], holdout=0)[0]]))
     assert "Imp-IF 1 Imp-IF 2 Tolerance" in page.text
     assert "also differ in exclude, holdout" in page.text
+    assert 'As Imp-IF 1, with {"exclude":["gender"],"method":"imp_if","holdout":0.0}' in page.text
     assert "not checked" in page.text
 
 
