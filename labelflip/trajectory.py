@@ -1,5 +1,6 @@
 """Refits the model as labels are flipped in ranked order, and finds where to stop."""
 
+from bisect import bisect
 from collections.abc import Iterable
 from itertools import pairwise
 from math import inf
@@ -31,6 +32,7 @@ class Path:
         self._report, self._wanted = report, options.trajectory
         # Rates are fractions, so a gap that equals the tolerance must not be lost to rounding.
         self._tolerance = options.tolerance + 1e-12
+        self._reach = _HESSIAN_REACH * len(order)
         self._avoids_chance = options.method == "fewest_flips"
         loss = options.max_accuracy_loss
         self._min_accuracy = 0.0 if loss is None else self.points[0].validation.accuracy - loss - 1e-12
@@ -39,9 +41,11 @@ class Path:
     def visit(self, counts: Iterable[int], report: Report | None = None) -> None:
         wanted = sorted({int(count) for count in counts} - self.points.keys())
         size = problems_per_block(self.experiment.objective)
-        for start in range(0, len(wanted), size):
+        start = 0
+        while start < len(wanted):
             (report or self._report)(start / len(wanted))
-            block = wanted[start : start + size]
+            end = min(start + size, bisect(wanted, wanted[start] + 2 * self._reach))
+            block, start = wanted[start:end], end
             self.points.update(
                 zip(block, self.experiment.points(block, self.coefficients(block)), strict=True)
             )
@@ -53,7 +57,7 @@ class Path:
         middle = len(counts) // 2
         if counts[middle] < abs(counts[middle] - self._hessian_count):
             self._near, self._hessian_count = experiment.baseline, 0
-        if abs(counts[middle] - self._hessian_count) > _HESSIAN_REACH * len(self.order):
+        if abs(counts[middle] - self._hessian_count) > self._reach:
             self._near = move(experiment.objective, label_sums[:, middle], self._near, tolerance=1.0)
             self._hessian_count = counts[middle]
         thetas = refit(experiment.objective, label_sums, self._near)

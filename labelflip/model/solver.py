@@ -18,8 +18,8 @@ from labelflip.model.objective import Objective
 CONVERGED = 1e-6
 
 _MEMORY = 10
-_SHARED_PASSES = 40
-_PASSES_PER_HESSIAN = 8
+_SHARED_PASSES = 30
+_PASSES_PER_HESSIAN = 12
 _QUASI_NEWTON_HESSIANS = 6
 _MAX_HESSIANS = 200
 
@@ -53,45 +53,55 @@ class Fit:
 
 def fit(objective: Objective, label_sums: Floats) -> Fit:
     """The optimum, with the Hessian at the optimum."""
-    theta: Floats = np.zeros(objective.design.width)
-    was_converged = False
+    theta = np.zeros(objective.design.width)
     theta[0] = np.log((label_sums[0] + 0.5) / (objective.counts.sum() - label_sums[0] + 0.5))
-    for hessians in range(_MAX_HESSIANS):
-        # Near separation, L-BFGS can zigzag where plain damped Newton steps get through.
-        memory = _MEMORY if hessians < _QUASI_NEWTON_HESSIANS else 0
-        curvature = Curvature.at(objective, theta)
-        thetas, converged = _descend(
-            objective,
-            label_sums[:, None],
-            theta[:, None],
-            curvature,
-            CONVERGED / 100,
-            _PASSES_PER_HESSIAN,
-            memory,
-        )
-        theta = thetas[:, 0]
-        if was_converged and converged[0]:
-            return Fit(theta, label_sums, curvature)
-        was_converged = converged[0]
-    raise _not_converged()
+    found = _newton(
+        objective, label_sums, theta, Curvature.at(objective, theta), CONVERGED / 100, _MAX_HESSIANS
+    )
+    if found is None:
+        raise _not_converged()
+    return found
 
 
 def refit(
     objective: Objective, label_sums: Floats, near: Fit, tolerance: float | Floats = CONVERGED
 ) -> Floats:
     """The optimum for each column of `label_sums`, on the factorisation of a nearby fit."""
-    start = near.theta[:, None] + near.curvature.solve(label_sums - near.label_sums[:, None])
-    thetas, converged = _descend(objective, label_sums, start, near.curvature, tolerance, _SHARED_PASSES)
-    # Where `near` was a poor guide, it is a poor start too: a saturated model has no curvature to go by.
+    thetas, converged = _descend(objective, label_sums, near.theta, near.curvature, tolerance, _SHARED_PASSES)
     for column in np.flatnonzero(~converged):
-        thetas[:, column] = fit(objective, label_sums[:, column]).theta
+        own = Fit(thetas[:, column], label_sums[:, column], Curvature.at(objective, thetas[:, column]))
+        thetas[:, column] = move(objective, own.label_sums, own).theta
     return thetas
 
 
 def move(objective: Objective, label_sums: Floats, near: Fit, tolerance: float = CONVERGED) -> Fit:
     """A refit with a Hessian of its own, to serve as `near` for the refits around it."""
-    theta = refit(objective, label_sums[:, None], near, tolerance)[:, 0]
-    return Fit(theta, label_sums, Curvature.at(objective, theta))
+    # A saturated model has no curvature to go by, and is a worse start than none.
+    found = _newton(objective, label_sums, near.theta, near.curvature, tolerance, _QUASI_NEWTON_HESSIANS)
+    return found or fit(objective, label_sums)
+
+
+def _newton(
+    objective: Objective,
+    label_sums: Floats,
+    theta: Floats,
+    curvature: Curvature,
+    tolerance: float,
+    hessians: int,
+) -> Fit | None:
+    """Descends, with a new Hessian every few passes, until the newest one confirms convergence."""
+    was_converged = False
+    for number in range(hessians):
+        # Near separation, L-BFGS can zigzag where plain damped Newton steps get through.
+        memory = _MEMORY if number < _QUASI_NEWTON_HESSIANS else 0
+        thetas, converged = _descend(
+            objective, label_sums[:, None], theta, curvature, tolerance, _PASSES_PER_HESSIAN, memory
+        )
+        theta = thetas[:, 0]
+        if was_converged and converged[0]:
+            return Fit(theta, label_sums, curvature)
+        curvature, was_converged = Curvature.at(objective, theta), converged[0]
+    return None
 
 
 def problems_per_block(objective: Objective) -> int:
@@ -103,7 +113,7 @@ def problems_per_block(objective: Objective) -> int:
 def _descend(
     objective: Objective,
     label_sums: Floats,
-    theta: Floats,
+    start: Floats,
     curvature: Curvature,
     tolerance: float | Floats,
     passes: int,
@@ -111,13 +121,16 @@ def _descend(
 ) -> tuple[Floats, Bools]:
     """Each column's last iterate, and whether it converged. Columns drop out as they do."""
     whiten = curvature.whiten
-    count = theta.shape[1]
+    count = label_sums.shape[1]
+    theta = np.repeat(start[:, None], count, axis=1)
     answer, converged = np.empty_like(theta), np.zeros(count, dtype=bool)
     columns: Ints = np.arange(count)
     length: Floats = np.ones(count)
     enough: Floats = np.broadcast_to(np.maximum(tolerance, objective.resolution) ** 2, count)
-    value, gradient = objective.evaluate(theta, label_sums)
-    gradient = whiten @ gradient
+    # The objective is linear in the label sums, so one evaluation serves every column at the shared start.
+    value, gradient = objective.evaluate(theta[:, :1], label_sums[:, :1])
+    shifts = label_sums - label_sums[:, :1]
+    value, gradient = value - start @ shifts, whiten @ (gradient - shifts)
     history: list[tuple[Floats, Floats, Floats]] = []
     for _ in range(passes):
         direction = _quasi_newton(gradient, history)
