@@ -5,7 +5,7 @@ RUN python -m venv /opt/labelflip
 RUN /opt/labelflip/bin/pip install --constraint constraints.txt ".[cluster]"
 
 FROM python:3.13.7-slim-bookworm
-# A new named volume takes this folder's owner and mode.
+# Matplotlib keeps its font list in the home folder. A new named volume takes the owner and mode of /data.
 RUN useradd --uid 10001 --create-home labelflip && install -d -o labelflip -m 700 /data
 COPY --from=build /opt/labelflip /opt/labelflip
 ENV PATH=/opt/labelflip/bin:$PATH

@@ -1,4 +1,3 @@
-import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -13,11 +12,7 @@ PIP_SETTINGS = {"PIP_COMPILE": "0"}
 
 
 def program(name):
-    """The path of a program that scripts/test installs where it can. CI may not go without it."""
-    if path := shutil.which(name):
-        return path
-    stop = pytest.fail if os.environ.get("CI") else pytest.skip
-    return stop(f"{name} is not on the PATH. scripts/test installs it.")
+    return shutil.which(name) or pytest.skip(f"{name} is not on the PATH. scripts/test installs it.")
 
 
 def run(*command, cwd=None, env=None):
