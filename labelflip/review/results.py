@@ -8,7 +8,7 @@ StopReason = Literal["tolerance_reached", "unlikely_to_help", "no_rows_left"]
 
 
 class ReviewPoint(Point):
-    """The model refitted to the labels as corrected. `flips` counts the training labels that changed sides."""
+    """The model on the labels as corrected. `flips` counts the training labels that changed sides."""
 
     reviewed: int
     """How many rows had been judged."""
@@ -21,7 +21,7 @@ class Advice(Record):
     """Why to stop; null while reviewing should go on."""
     message: str
     expected_gain: float
-    """To first order, how far the soft gap should close if every helpful row that is left is reviewed."""
+    """To first order, how far the soft gap should close on reviewing a further tenth of the training rows."""
 
 
 class ReviewResult(Record):

@@ -8,13 +8,14 @@ from fastapi_offline import FastAPIOffline
 
 from labelflip_service.gate import DOCS_ASSETS, Gate
 from labelflip_service.problems import ProblemDocument, add_problem_handlers
-from labelflip_service.routes import datasets, jobs, operations, rankings, reports
+from labelflip_service.routes import datasets, jobs, label_studio, operations, rankings, reports, reviews
 
 DESCRIPTION = """
 Ranks the training labels to correct so that a model treats groups fairly.
 
 Upload a table to `/v1/datasets`, start a job on it at `/v1/jobs`, then read its ranking or download the
-corrected table. Every error is an `application/problem+json` document.
+corrected table. To have people check the labels, start a review at `/v1/reviews`.
+Every error is an `application/problem+json` document.
 """
 
 
@@ -38,6 +39,9 @@ def create_app() -> FastAPI:
         jobs.router,
         rankings.router,
         reports.job_router,
+        reviews.router,
+        reports.review_router,
+        label_studio.router,
         operations.router,
         operations.probes,
     ):

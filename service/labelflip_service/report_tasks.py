@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from labelflip import report
 from labelflip.report.provenance import Provenance
 from labelflip.results import Result
+from labelflip.review.results import ReviewResult
 from labelflip_worker.job_request import JobRequest
+from labelflip_worker.review.request import ReviewRequest
 from labelflip_worker.store.files import Files
 from labelflip_worker.store.rankings import read_ranking
 
@@ -28,6 +30,13 @@ def job_page(job: Stored, files: Files, ranking_name: str) -> str:
 
 def comparison_page(jobs: Sequence[Stored]) -> str:
     return report.comparison_report([_run(job) for job in jobs])
+
+
+def review_page(review: Stored) -> str:
+    result = ReviewResult.model_validate_json(review.result_json)
+    return report.review_report(
+        result, ReviewRequest.model_validate_json(review.request_json), review.provenance
+    )
 
 
 def _run(job: Stored) -> "report.Run":

@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from labelflip.example import example_table
-from tests.support.client import expect
+from tests.support.client import EXAMPLE_REQUEST, expect
 from tests.support.processes import Api, RedisServer
 
 SAMPLE = Path(__file__).with_name("stored_format_0.1")
@@ -26,16 +26,26 @@ def write_sample(folder):
         failed = expect(client.submit(dataset_id, model={"threshold": 0.999999}), 201)["id"]
         queued, cancelled = (expect(client.submit(dataset_id, method="retrain"), 202)["id"] for _ in range(2))
         expect(client.post(f"/v1/jobs/{cancelled}/cancel"), 200)
+        review = expect(client.post("/v1/reviews", json=EXAMPLE_REQUEST | {"dataset_id": dataset_id}), 201)
+        review_path = f"/v1/reviews/{review['id']}"
+        first, second, _ = expect(client.post(f"{review_path}/batches", json={"size": 3}), 201)["items"]
+        verdicts = [
+            {"id": first["id"], "label": first["suggested_label"], "decided_at": "2025-01-31T09:30:00Z"},
+            {"id": second["id"], "abstain": True, "reviewer": "simulated"},
+        ]
+        expect(client.post(f"{review_path}/verdicts", json={"verdicts": verdicts}), 200)
         paths = [
+            review_path,
+            f"{review_path}/verdicts",
             f"/v1/datasets/{dataset_id}",
             *(f"/v1/jobs/{job_id}" for job_id in (succeeded, failed, cancelled)),
             f"/v1/jobs/{succeeded}/ranking",
         ]
-        download = f"/v1/jobs/{succeeded}/dataset?flips=5"
+        downloads = [f"/v1/jobs/{succeeded}/dataset?flips=5", f"{review_path}/dataset"]
         expected = {
             "ids": {"dataset": dataset_id, "succeeded": succeeded, "queued": queued},
             "json": {path: expect(client.get(path), 200) for path in paths},
-            "text": {download: client.get(download).text},
+            "text": {path: client.get(path).text for path in downloads},
         }
         assert api.terminate() == 0
     shutil.rmtree(SAMPLE, ignore_errors=True)

@@ -52,13 +52,27 @@ def stranger(keyed):
 @pytest.fixture(scope="module")
 def ids(owner):
     """One of the owner's resources for each parameter of a path. A new parameter needs an entry."""
-    dataset_id = owner.upload(example_table(400))
-    return {"dataset_id": dataset_id, "job_id": owner.run(dataset_id)["id"]}
+    dataset_id = owner.upload(example_table(400).with_row_index("id").drop("applicant_id"))
+    request = EXAMPLE_REQUEST | {"id_column": "id"}  # Label Studio's calls need task ids.
+    review_id = expect(owner.post("/v1/reviews", json=request | {"dataset_id": dataset_id}), 201)["id"]
+    return {
+        "dataset_id": dataset_id,
+        "job_id": owner.run(dataset_id, **request)["id"],
+        "review_id": review_id,
+        "batch_id": expect(owner.post(f"/v1/reviews/{review_id}/batches", json={}), 201)["id"],
+    }
 
 
 def bodies(ids):
     """A valid body for each call that needs one."""
-    return {("POST", "/v1/jobs"): EXAMPLE_REQUEST | {"dataset_id": ids["dataset_id"]}}
+    request = EXAMPLE_REQUEST | {"dataset_id": ids["dataset_id"]}
+    return {
+        ("POST", "/v1/jobs"): request,
+        ("POST", "/v1/reviews"): request,
+        ("POST", "/v1/reviews/{review_id}/batches"): {},
+        ("POST", "/v1/reviews/{review_id}/verdicts"): {"verdicts": [{"index": 0, "label": "yes"}]},
+        ("POST", "/v1/reviews/{review_id}/label-studio/webhook"): {"action": "PROJECT_UPDATED"},
+    }
 
 
 @pytest.mark.parametrize(("method", "path"), ROUTES)
@@ -80,7 +94,8 @@ def test_no_route_shows_or_changes_another_tenants_data(owner, stranger, ids, me
         return [
             owner.get(path.format(**ids)).content
             for method, path in ROUTES
-            if method == "GET" and path.startswith("/v1/")
+            # A review's report says when it was made.
+            if method == "GET" and path.startswith("/v1/") and path != "/v1/reviews/{review_id}/report"
         ]
 
     before = owners_view() if method != "GET" else None
@@ -101,6 +116,13 @@ def test_no_route_shows_or_changes_another_tenants_data(owner, stranger, ids, me
 def test_a_split_cannot_name_another_tenants_dataset(stranger, ids, field):
     own = stranger.upload(example_table(400))
     problem(stranger.submit(own, split={field: ids["dataset_id"]}), 404)
+    expect(stranger.delete(f"/v1/datasets/{own}"), 204)
+
+
+def test_a_review_cannot_continue_another_tenants(stranger, ids):
+    own = stranger.upload(example_table(400))
+    request = EXAMPLE_REQUEST | {"dataset_id": own, "previous_review_id": ids["review_id"]}
+    assert problem(stranger.post("/v1/reviews", json=request), 404)["code"] == "review_not_found"
     expect(stranger.delete(f"/v1/datasets/{own}"), 204)
 
 

@@ -17,6 +17,8 @@ def process_context() -> ForkServerContext | SpawnContext:
     if sys.platform != "linux":
         return multiprocessing.get_context("spawn")
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["labelflip_worker.runner", "labelflip_worker.tasks"])
+    context.set_forkserver_preload(
+        ["labelflip_worker.runner", "labelflip_worker.tasks", "labelflip_worker.review.tasks"]
+    )
     forkserver.ensure_running()
     return context

@@ -105,10 +105,15 @@ def get_dataset(service: CurrentService, tenant: Tenant, dataset_id: str) -> Dat
     return _describe(datasets.get_dataset(service.store, tenant, dataset_id))
 
 
-@router.delete("/v1/datasets/{dataset_id}", status_code=204, responses=documented(404, 507))
-def delete_dataset(service: CurrentService, tenant: Tenant, dataset_id: str) -> None:
-    """Also stops and deletes every job that uses the dataset."""
-    deletion.delete_dataset(service.store, tenant, dataset_id)
+@router.delete("/v1/datasets/{dataset_id}", status_code=204, responses=documented(404, 409, 507))
+def delete_dataset(
+    service: CurrentService,
+    tenant: Tenant,
+    dataset_id: str,
+    force: Annotated[bool, Query(description="Delete it even if a review holds verdicts on it.")] = False,
+) -> None:
+    """Also stops and deletes every job and review that uses the dataset."""
+    deletion.delete_dataset(service.store, tenant, dataset_id, force=force)
 
 
 def _describe(record: owned.Record) -> Dataset:

@@ -15,7 +15,7 @@ from labelflip.errors import OptionsError
 from labelflip.options import Options
 from labelflip.report.page import CONTENT_SECURITY_POLICY
 from labelflip.report.provenance import Provenance, Source
-from labelflip_service import report_tasks
+from labelflip_service import report_tasks, reviewing
 from labelflip_service.problems import documented
 from labelflip_service.report_tasks import Stored
 from labelflip_service.routing import CurrentService, Tenant, api_router
@@ -27,7 +27,7 @@ from labelflip_worker.store.files import ranking_file
 from labelflip_worker.store.jobs import get_succeeded_job
 from labelflip_worker.store.owned import Record
 
-job_router = api_router("jobs")
+job_router, review_router = api_router("jobs"), api_router("reviews")
 
 HEADERS = {
     "Content-Security-Policy": f"{CONTENT_SECURITY_POLICY}; frame-ancestors 'none'",
@@ -67,6 +67,22 @@ async def get_job_report(
         return partial(report_tasks.job_page, jobs[0], store.files, ranking_file(first.id, first.attempt))
 
     return await _page(service, await run_in_threadpool(prepare))
+
+
+@review_router.get(
+    "/v1/reviews/{review_id}/report",
+    response_class=HTMLResponse,
+    response_description="The page.",
+    responses=documented(404),
+)
+async def get_review_report(service: CurrentService, tenant: Tenant, review_id: str) -> HTMLResponse:
+    """The review as it stands, as one self-contained HTML page."""
+    review = await reviewing.current_review(service, tenant, review_id)
+    dataset_ids = reviewing.request_of(review).dataset_ids
+    table, validation, test = await run_in_threadpool(_sources, service.store, tenant, dataset_ids)
+    provenance = Provenance(table, validation, test, review.id, datetime.now(UTC))
+    stored = Stored(review.request_json, review.result_json, provenance)
+    return await _page(service, partial(report_tasks.review_page, stored))
 
 
 async def _page(service: Service, make: Callable[[], str]) -> HTMLResponse:

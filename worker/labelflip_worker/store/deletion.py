@@ -3,8 +3,9 @@
 import time
 from collections.abc import Callable
 
-from sqlalchemy import ColumnElement, Connection, delete, exists, select
+from sqlalchemy import ColumnElement, Connection, Table, delete, exists, select
 
+from labelflip_worker.errors import ConflictError
 from labelflip_worker.logs import log_event
 from labelflip_worker.store import Store
 from labelflip_worker.store.discards import discard_later, remove_now
@@ -12,6 +13,8 @@ from labelflip_worker.store.files import ranking_file, table_file
 from labelflip_worker.store.idempotency import forget_key
 from labelflip_worker.store.owned import get_owned
 from labelflip_worker.store.reserve import fill_reserve, using_reserve
+from labelflip_worker.store.review_schema import batches, reviews
+from labelflip_worker.store.reviews import delete_reviews
 from labelflip_worker.store.schema import datasets, jobs
 
 SECONDS_A_DAY = 86_400
@@ -25,24 +28,48 @@ def delete_job(store: Store, tenant: str, job_id: str) -> None:
     erase(store, delete_records)
 
 
-def delete_dataset(store: Store, tenant: str, dataset_id: str) -> None:
+def delete_review(store: Store, tenant: str, review_id: str) -> None:
+    def delete_records(connection: Connection) -> list[str]:
+        get_owned(connection, reviews, tenant, review_id, select(reviews.c.id))
+        delete_reviews(connection, reviews.c.id == review_id)
+        return []
+
+    erase(store, delete_records)
+
+
+def delete_dataset(store: Store, tenant: str, dataset_id: str, *, force: bool = False) -> None:
     def delete_records(connection: Connection) -> list[str]:
         # The lock keeps new jobs from referring to the dataset meanwhile.
         get_owned(connection, datasets, tenant, dataset_id, select(datasets.c.id).with_for_update())
+        # And this one keeps verdicts from being acknowledged meanwhile.
+        using = select(reviews.c.id, reviews.c.verdicts).where(_uses(reviews, dataset_id)).with_for_update()
+        holding = [review.id for review in connection.execute(using) if review.verdicts]
+        if holding and not force:
+            raise ConflictError(
+                "dataset_has_verdicts",
+                f"The review {holding[0]} uses this dataset and holds verdicts, which would be lost. "
+                "Delete the review first, or add ?force=true.",
+            )
         return _delete_dataset(connection, dataset_id)
 
     erase(store, delete_records)
 
 
 def delete_expired(store: Store, days: float) -> None:
-    """Deletes jobs that ended before the retention period, then old datasets that nothing uses."""
+    """Deletes jobs that ended before the retention period, idle reviews without verdicts, and then old
+    datasets that nothing uses. Verdicts are people's work, so only a request deletes them."""
     cutoff = time.time() - days * SECONDS_A_DAY
     unused = select(datasets.c.id).where(
-        datasets.c.created_at < cutoff, ~exists().where(_uses(datasets.c.id))
+        datasets.c.created_at < cutoff,
+        *(~exists().where(_uses(table, datasets.c.id)) for table in (jobs, reviews)),
     )
+    recent_batch = exists().where(batches.c.review_id == reviews.c.id, batches.c.expires_at >= cutoff)
 
     def delete_records(connection: Connection) -> list[str]:
         files = _delete_jobs(connection, jobs.c.finished_at < cutoff)
+        delete_reviews(
+            connection, (reviews.c.created_at < cutoff) & (reviews.c.verdicts == 0) & ~recent_batch
+        )
         connection.execute(unused.with_for_update()).all()
         # Asked again under the lock, to see any job that arrived while the lock was awaited.
         for dataset_id in connection.scalars(unused.with_for_update()).all():
@@ -71,16 +98,17 @@ def erase(store: Store, delete_records: Callable[[Connection], list[str]]) -> li
     return files
 
 
-def _uses(dataset_id: str | ColumnElement[str]) -> ColumnElement[bool]:
+def _uses(table: Table, dataset_id: str | ColumnElement[str]) -> ColumnElement[bool]:
     return (
-        (jobs.c.dataset_id == dataset_id)
-        | (jobs.c.validation_dataset_id == dataset_id)
-        | (jobs.c.test_dataset_id == dataset_id)
+        (table.c.dataset_id == dataset_id)
+        | (table.c.validation_dataset_id == dataset_id)
+        | (table.c.test_dataset_id == dataset_id)
     )
 
 
 def _delete_dataset(connection: Connection, dataset_id: str) -> list[str]:
-    files = [table_file(dataset_id), *_delete_jobs(connection, _uses(dataset_id))]
+    files = [table_file(dataset_id), *_delete_jobs(connection, _uses(jobs, dataset_id))]
+    delete_reviews(connection, _uses(reviews, dataset_id))
     connection.execute(delete(datasets).where(datasets.c.id == dataset_id))
     return files
 

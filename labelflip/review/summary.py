@@ -1,0 +1,103 @@
+"""An assessment in figures and words: where the review stands, and whether to go on."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import polars as pl
+
+from labelflip.findings.notices import about_baseline
+from labelflip.model.experiment import beats_chance
+from labelflip.results import Figures, Notice
+from labelflip.review.assessment import Assessment, Assessor
+from labelflip.review.results import Advice, ReviewPoint, ReviewResult, StopReason
+from labelflip.run import flip_counts, row_counts
+
+MAX_POINTS = 100
+
+_LOOK_AHEAD_SHARE = 0.1
+_WORTHWHILE_GAIN = 0.005
+_ENOUGH_VERDICTS = 30  # With fewer, the expected gain is mostly the prior's.
+
+
+def summarise(assessor: Assessor, assessment: Assessment, notices: Sequence[Notice] = ()) -> ReviewResult:
+    """Its trajectory has only the baseline and the current point. `continued` adds those in between."""
+    experiment, verdicts, theta = assessment.experiment, assessment.verdicts, assessment.model.theta
+    problem, tolerance = experiment.problem, assessor.options.tolerance
+    validation, test = experiment.validation, experiment.test
+    baseline = ReviewPoint(**dict(assessor.baseline), reviewed=0)
+    current = ReviewPoint(
+        reviewed=len(verdicts.rows),
+        flips=len(assessment.flipped),
+        validation=validation.with_intervals(validation.tally(theta)),
+        test=test and test.with_intervals(test.tally(theta)),
+    )
+    return ReviewResult(
+        reviewed=current.reviewed,
+        corrected=int(verdicts.corrected.sum()),
+        abstained=len(verdicts.abstained),
+        remaining=int(assessment.is_open.sum()),
+        rows=row_counts(problem),
+        features=[feature.name for feature in problem.features],
+        groups=problem.groups,
+        baseline=baseline,
+        current=current,
+        trajectory=[baseline, current] if current.reviewed else [baseline],
+        flipped=flip_counts(experiment, assessment.flipped),
+        stop=_advise(assessment, current.validation, tolerance),
+        notices=[
+            *problem.notices,
+            *about_baseline(assessor.experiment, baseline, tolerance),
+            *_about_current(assessment, current.validation),
+            *notices,
+        ],
+    )
+
+
+def continued(earlier: ReviewResult, latest: ReviewResult) -> ReviewResult:
+    """The latest result, with the earlier trajectory leading up to it."""
+    points = [point for point in earlier.trajectory if point.reviewed < latest.reviewed] + [latest.current]
+    if len(points) > MAX_POINTS:
+        # Dropping the point whose neighbours are closest keeps them evenly spread.
+        counts = np.array([point.reviewed for point in points])
+        del points[1 + int(np.argmin(counts[2:] - counts[:-2]))]
+    return latest.model_copy(update={"trajectory": points})
+
+
+def best_rows(assessment: Assessment, count: int, handed_out: pl.Series) -> pl.DataFrame:
+    """The first `count` open rows whose index is not in `handed_out`."""
+    experiment, order = assessment.experiment, assessment.order
+    order = order[: count + len(handed_out)]
+    return (
+        experiment.problem.rows[experiment.train[order]]
+        .with_columns(score=assessment.scores[order], probability_wrong=assessment.probability_wrong[order])
+        .filter(~pl.col("index").is_in(handed_out.implode()))
+        .select("index", "id", "score", "label", "suggested_label", "group", "probability_wrong")
+        .head(count)
+    )
+
+
+def _advise(assessment: Assessment, figures: Figures, tolerance: float) -> Advice:
+    ahead = assessment.order[: int(np.ceil(_LOOK_AHEAD_SHARE * len(assessment.scores)))]
+    gain = float(np.maximum(assessment.scores[ahead], 0).sum())
+    excess = np.inf if figures.gap is None else abs(figures.gap) - tolerance
+    outlook = f"The next {len(ahead):,} rows are expected to close the soft gap by {gain:.3f}."
+    reason: StopReason | None
+    if excess <= 0 and beats_chance(figures):
+        reason, message = "tolerance_reached", f"The gap of {figures.gap:+.3f} is within {tolerance:g}."
+    elif not len(ahead):
+        reason, message = "no_rows_left", "Every training row has a verdict."
+    elif len(assessment.verdicts.rows) >= _ENOUGH_VERDICTS and gain < min(_WORTHWHILE_GAIN, excess):
+        reason = "unlikely_to_help"
+        message = f"{outlook} The gap that is left does not seem to come from labels that reviewers change."
+    else:
+        reason, message = None, outlook
+    return Advice(recommended=reason is not None, reason=reason, message=message, expected_gain=gain)
+
+
+def _about_current(assessment: Assessment, figures: Figures) -> Iterator[Notice]:
+    if not beats_chance(figures):
+        yield Notice(
+            code="no_better_than_chance",
+            message="With the corrections, the model is no better than chance (balanced accuracy "
+            f"{figures.balanced_accuracy:.3f}), so its gap says little. Check the verdicts.",
+        )

@@ -1,0 +1,132 @@
+"""Checked against scikit-learn, Fairlearn and real corrections. The verdicts are simulated."""
+
+from dataclasses import replace
+from typing import get_args
+
+import numpy as np
+import polars as pl
+import pytest
+from fairlearn.metrics import MetricFrame, true_positive_rate
+from sklearn.linear_model import LogisticRegression
+
+from labelflip.example import example_table
+from labelflip.options import Metric, ProblemOptions
+from labelflip.review.assessment import Assessor
+from labelflip.review.summary import MAX_POINTS, continued, summarise
+from labelflip.review.verdicts import Verdicts
+from labelflip.tables import build_problem, table_from_frame
+from tests.support.client import EXAMPLE_REQUEST
+
+TABLE = example_table(2000)
+LABELS = (TABLE["approved"] == "yes").to_numpy()
+IS_WOMAN = (TABLE["gender"] == "female").to_numpy()
+
+
+def assessor_of(frame=TABLE, **options):
+    options = ProblemOptions(**EXAMPLE_REQUEST | options)
+    return Assessor.of(build_problem(table_from_frame(frame), options), options)
+
+
+def verdicts_on(rows=(), truth=LABELS, shown=LABELS):
+    rows = np.sort(np.array(rows, dtype=int))
+    return Verdicts(rows, truth[rows], shown[rows], (truth != shown)[rows], rows[:0])
+
+
+def review(assessor, truth, batches, size=40):
+    """Until the batches are used up, or it says to stop."""
+    judged, shown = [], assessor.experiment.problem.favorable
+    for _ in range(batches + 1):
+        assessment = assessor.assess(verdicts_on(judged, truth, shown))
+        if (result := summarise(assessor, assessment)).stop.recommended:
+            break
+        judged += assessment.order[:size].tolist()
+    return assessment, result
+
+
+def test_the_figures_are_those_of_a_fresh_fit_scored_on_the_corrected_labels():
+    assessor = assessor_of(metric="equal_opportunity")
+    truth = LABELS ^ (np.arange(2000) % 7 == 0)
+    result = summarise(assessor, assessor.assess(verdicts_on(range(2000), truth)))
+    experiment = assessor.experiment
+    features = experiment.objective.design.to_array()[experiment.pattern, 1:]
+    decisions = LogisticRegression(solver="newton-cholesky", tol=1e-10).fit(features, truth).predict(features)
+    frame = MetricFrame(
+        metrics=true_positive_rate, y_true=truth, y_pred=decisions, sensitive_features=IS_WOMAN
+    )
+    assert result.current.validation.gap == pytest.approx(frame.by_group[True] - frame.by_group[False])
+    assert result.current.validation.accuracy == pytest.approx(np.mean(decisions == truth))
+    assert (result.corrected, result.current.flips, result.stop.reason) == (286, 286, "no_rows_left")
+
+
+@pytest.mark.parametrize("metric", get_args(Metric))
+@pytest.mark.parametrize("group", [EXAMPLE_REQUEST["group"], {"columns": ["gender", "housing"]}])
+def test_a_score_is_the_chance_of_a_correction_times_what_it_really_does(metric, group):
+    assessor = assessor_of(metric=metric, group=group)
+    start = assessor.assess(verdicts_on())
+    assert start.probability_wrong == pytest.approx(assessor.experiment.probability_wrong, abs=1e-3)
+    evaluation = start.experiment.validation
+    contrast = evaluation.toward_parity(evaluation.tally(start.model.theta))
+
+    def fairness(assessment):
+        evaluation = assessment.experiment.validation
+        soft = evaluation.tally(assessment.model.theta).soft[0]
+        return replace(contrast, fairness=evaluation.fairness).value(soft)
+
+    rows = start.order[::100]
+    real = np.array([fairness(assessor.assess(verdicts_on([row], ~LABELS))) for row in rows]) - fairness(
+        start
+    )
+    effects = (start.scores / start.probability_wrong)[rows]
+    assert effects == pytest.approx(real, abs=0.06 * np.abs(real).max())
+
+
+def test_it_learns_a_subgroup_from_verdicts():
+    random = np.random.default_rng(0)
+    truth = LABELS | (IS_WOMAN & (TABLE["late_payments"] == 0).to_numpy())
+    subgroup = IS_WOMAN & (TABLE["housing"] == "rent").to_numpy()
+    wrong = subgroup & truth & (random.random(2000) < 0.7)
+    assessor = assessor_of(TABLE.with_columns(approved=pl.Series(np.where(truth ^ wrong, "yes", "no"))))
+    judged = np.flatnonzero(random.random(2000) < 0.3)
+    learnt = assessor.assess(verdicts_on(judged, truth, truth ^ wrong))
+    clues = [assessor.conditions.describe(clue) for clue in learnt.wrong_labels.clues]
+    assert ("housing", "rent") in [(clue.column, clue.value) for clue in clues]
+    assert wrong[learnt.order[:80]].mean() > 0.8
+
+
+def test_errors_that_follow_no_feature_seldom_give_a_clue():
+    assessor = assessor_of()
+    truths = [LABELS ^ (np.random.default_rng(seed).random(2000) < 0.1) for seed in range(10)]
+    assert (
+        sum(bool(assessor.assess(verdicts_on(range(500), each)).wrong_labels.clues) for each in truths) <= 4
+    )
+
+
+def test_it_stops_at_the_tolerance():
+    _, result = review(assessor_of(tolerance=0.1), LABELS | IS_WOMAN, batches=20)
+    assert result.stop.reason == "tolerance_reached"
+    assert abs(result.current.validation.gap) <= 0.1 < abs(result.baseline.validation.gap)
+
+
+def test_it_gives_up_when_every_label_is_confirmed():
+    _, result = review(assessor_of(), LABELS, batches=10)
+    assert result.stop.reason == "unlikely_to_help"
+    assert result.current.validation == result.baseline.validation
+
+
+@pytest.mark.parametrize("metric", get_args(Metric))
+@pytest.mark.parametrize("side", [False, True])
+def test_verdicts_that_leave_one_class_still_give_a_result(metric, side):
+    assessor = assessor_of(metric=metric)
+    result = summarise(assessor, assessor.assess(verdicts_on(range(2000), np.full(2000, side))))
+    assert result.current.validation.accuracy == 1
+
+
+def test_a_long_trajectory_is_thinned_evenly():
+    assessor = assessor_of()
+    result = first = summarise(assessor, assessor.assess(verdicts_on()))
+    for count in range(1, 1001):
+        point = first.current.model_copy(update={"reviewed": count})
+        result = continued(result, first.model_copy(update={"reviewed": count, "current": point}))
+    counts = [point.reviewed for point in result.trajectory]
+    assert (len(counts), counts[0], counts[-1]) == (MAX_POINTS, 0, 1000)
+    assert np.diff(counts).max() <= 20

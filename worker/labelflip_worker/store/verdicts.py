@@ -1,0 +1,103 @@
+"""A review's verdicts: a log that only grows."""
+
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import polars as pl
+from sqlalchemy import Connection, insert, select, update
+
+from labelflip_worker.errors import not_found
+from labelflip_worker.review.log import LOG_SCHEMA, standing
+from labelflip_worker.review.roster import Entry
+from labelflip_worker.store import Store
+from labelflip_worker.store.owned import Record
+from labelflip_worker.store.review_schema import reviews, verdicts
+from labelflip_worker.store.reviews import lock_review
+
+MAX_CACHED_LOGS = 32
+
+# By review, least recently used first. Whatever start of a log is here stays true, whoever adds to it.
+_logs: dict[str, pl.DataFrame] = {}
+_logs_lock = threading.Lock()
+
+
+def add_verdicts(store: Store, review: Record, records: Sequence[dict[str, Any]]) -> int:
+    """Stores those that are new, all or none, and counts them."""
+    with store.database.write() as connection:
+        review = lock_review(connection, review)
+        if new := numbered(records, _log(connection, review)):
+            connection.execute(insert(verdicts).values(review_id=review.id), new)
+            connection.execute(
+                update(reviews).where(reviews.c.id == review.id).values(verdicts=new[-1]["number"])
+            )
+    return len(new)
+
+
+def numbered(records: Sequence[dict[str, Any]], log: pl.DataFrame) -> list[dict[str, Any]]:
+    """The records that repeat neither each other nor the log, numbered to follow it."""
+    same_rows = log.filter(pl.col("row_index").is_in([record["row_index"] for record in records]))
+    seen = set(same_rows.select("row_index", "fingerprint").iter_rows())
+    new: list[dict[str, Any]] = []
+    for record in records:
+        if (key := (record["row_index"], record["fingerprint"])) not in seen:
+            seen.add(key)
+            new.append(record | {"number": len(log) + len(new) + 1})
+    return new
+
+
+def read_log(store: Store, review: Record) -> pl.DataFrame:
+    with store.database.read() as connection:
+        return _log(connection, review)
+
+
+def judged_since(connection: Connection, review: Record, number: int) -> pl.Series:
+    """The rows of the verdicts after this one."""
+    return _log(connection, review)["row_index"][number:]
+
+
+def read_trail(
+    store: Store, review: Record, offset: int = 0, limit: int | None = None
+) -> list[tuple[int, Entry]]:
+    """Numbers and entries, in order of arrival."""
+    last = review.verdicts if limit is None else min(offset + limit, review.verdicts)
+    query = select(verdicts.c.number, verdicts.c.entry_json).where(
+        verdicts.c.review_id == review.id, verdicts.c.number.between(offset + 1, last)
+    )
+    with store.database.read() as connection:
+        records = connection.execute(query.order_by(verdicts.c.number)).all()
+    if len(records) < last - offset:
+        raise not_found("review")
+    return [(number, Entry.model_validate_json(text)) for number, text in records]
+
+
+def read_corrections(store: Store, review: Record) -> list[Entry]:
+    """The standing verdicts that differ from the uploaded label."""
+    query = select(verdicts.c.number, verdicts.c.entry_json).where(
+        verdicts.c.review_id == review.id, verdicts.c.corrected
+    )
+    with store.database.read() as connection:
+        numbers = standing(_log(connection, review)).filter("corrected")["number"]
+        texts = dict(connection.execute(query).all())
+    if len(texts) < len(numbers):
+        raise not_found("review")
+    return [Entry.model_validate_json(texts[number]) for number in numbers]
+
+
+def _log(connection: Connection, review: Record) -> pl.DataFrame:
+    """The first `review.verdicts` verdicts. Only those that this process has not seen are fetched."""
+    log = _logs.get(review.id, LOG_SCHEMA.to_frame())
+    if len(log) < review.verdicts:
+        query = select(*(verdicts.c[name] for name in LOG_SCHEMA)).where(
+            verdicts.c.review_id == review.id, verdicts.c.number > len(log)
+        )
+        later = [tuple(record) for record in connection.execute(query.order_by(verdicts.c.number))]
+        if not later:
+            raise not_found("review")
+        log = pl.concat([log, pl.DataFrame(later, LOG_SCHEMA, orient="row")], rechunk=True)
+    with _logs_lock:
+        _logs.pop(review.id, None)
+        _logs[review.id] = log
+        if len(_logs) > MAX_CACHED_LOGS:
+            del _logs[next(iter(_logs))]
+    return log.head(review.verdicts)
