@@ -1,4 +1,4 @@
-"""Label Studio's formats, written by hand. test_label_studio_live.py has the real program."""
+"""Label Studio's formats, from generated tasks. test_label_studio_live.py has the real program."""
 
 import json
 

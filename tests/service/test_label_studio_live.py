@@ -3,6 +3,7 @@
 LABELFLIP_TEST_LABEL_STUDIO names its `label-studio` program, which needs a virtual environment of its own.
 """
 
+import json
 import os
 import secrets
 from contextlib import suppress
@@ -16,6 +17,7 @@ from tests.support.client import EXAMPLE_REQUEST, Client, expect
 from tests.support.processes import Api, Process, free_port, wait_until
 
 KEY = secrets.token_hex(8)
+BY_SCORE = {"ordering": ["tasks:predictions_score"]}
 CONFIG = """<View><Text name="applicant" value="$gender"/>
 <Choices name="approved" toName="applicant"><Choice value="yes"/><Choice value="no"/></Choices></View>"""
 # Or it would try whatever listens on Redis's usual port.
@@ -99,19 +101,22 @@ def test_the_whole_loop(studio, tmp_path, running):
         predictions = expect(client.get(f"{path}/label-studio/predictions"), 200)
         imported = expect(studio.post(f"{project}/import/predictions", json=predictions), 201)
         assert imported["created"] == len(predictions)
-        order = {"model_version": predictions[0]["model_version"], "sampling": "Uncertainty sampling"}
-        expect(studio.patch(f"{project}/", json=order | {"show_collab_predictions": False}), 200)
+        current = {"model_version": predictions[0]["model_version"], "show_collab_predictions": False}
+        expect(studio.patch(f"{project}/", json=current), 200)
 
     def listed(count):
         query = {
             "project": project_id,
             "page_size": count,
-            "query": '{"ordering": ["tasks:predictions_score"]}',
+            "query": json.dumps(BY_SCORE),
         }
         return [task["id"] for task in expect(studio.get("/api/tasks/", params=query), 200)["tasks"]]
 
     def annotate(item, label, **fields):
-        assert expect(studio.get(f"{project}/next"), 200)["id"] == item["id"]
+        # What the button Label Tasks As Displayed asks for.
+        action = {"id": "next_task", "project": project_id}
+        served = expect(studio.post("/api/dm/actions/", params=action, json=BY_SCORE), 200)
+        assert served["id"] == item["id"]
         body = {"result": choice(item[label]), **fields}
         return expect(studio.post(f"/api/tasks/{item['id']}/annotations/", json=body), 201)["id"]
 

@@ -18,7 +18,7 @@ from pydantic_core import to_json
 from labelflip.errors import InputError
 from labelflip.options import Value
 from labelflip.results import Record
-from labelflip.tables import Table, load_table, match_ids, match_values, save_table
+from labelflip.tables import Table, load_table, match_ids, match_labels, match_values, save_table
 from labelflip.tables.levels import NO_LEVEL, Levels, exact_ids, levels_of
 from labelflip.tables.names import listing, quote
 from labelflip_worker.review.request import ReviewRequest, Verdict
@@ -71,14 +71,8 @@ class Roster:
 
     def own_labels(self, labels: Sequence[Value | None]) -> list[Value | None]:
         """Each label in the table's own spelling, or None if the table does not have it."""
-        known = self.labels.values.to_list()
-        different = list({(type(label), label): label for label in labels if label is not None}.values())
-        own = {
-            (type(label), label): known[code]
-            for label, code in zip(different, match_values(different, self.labels.values), strict=True)
-            if code is not None
-        }
-        return [None if label is None else own.get((type(label), label)) for label in labels]
+        own = iter(match_labels(self.table, self.labels.name, [each for each in labels if each is not None]))
+        return [None if label is None else next(own) for label in labels]
 
     def resolve(self, verdicts: Sequence[Verdict], source: Source) -> list[Entry | Fault]:
         """Each verdict in the table's own terms, or what is wrong with it."""
