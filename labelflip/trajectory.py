@@ -1,21 +1,22 @@
 """Refits the model as labels are flipped in ranked order, and finds where to stop."""
 
-from bisect import bisect
 from collections.abc import Iterable
 from itertools import pairwise
 from math import inf
 
 import numpy as np
 
-from labelflip.arrays import Floats, Ints
+from labelflip.arrays import Ints
 from labelflip.model.experiment import Experiment, beats_chance
-from labelflip.model.solver import Fit, move, problems_per_block, refit
+from labelflip.model.walk import Walk
 from labelflip.options import RankOptions, Trajectory
 from labelflip.progress import Report, unreported
 from labelflip.results import Point, Stop
+from labelflip.threads import in_parallel
 
-# Once this share of the labels has been flipped since the last Hessian, a new one saves more than it costs.
-_HESSIAN_REACH = 0.03
+_WALKS = 4
+# About as many close points cost as much as crossing the whole ranking.
+_POINTS_PER_SPAN = 300
 _SCAN_RATIO = 1.3
 _PROBES = 7
 
@@ -32,41 +33,31 @@ class Path:
         self._report, self._wanted = report, options.trajectory
         # Rates are fractions, so a gap that equals the tolerance must not be lost to rounding.
         self._tolerance = options.tolerance + 1e-12
-        self._reach = _HESSIAN_REACH * len(order)
         self._avoids_chance = options.method == "fewest_flips"
         loss = options.max_accuracy_loss
         self._min_accuracy = 0.0 if loss is None else self.points[0].validation.accuracy - loss - 1e-12
-        self._near, self._hessian_count = experiment.baseline, 0
+        self._walk = Walk(experiment, order)
 
-    def visit(self, counts: Iterable[int], report: Report | None = None) -> None:
+    def visit(self, counts: Iterable[int]) -> None:
         wanted = sorted({int(count) for count in counts} - self.points.keys())
-        size = problems_per_block(self.experiment.objective)
-        start = 0
-        while start < len(wanted):
-            (report or self._report)(start / len(wanted))
-            end = min(start + size, bisect(wanted, wanted[start] + 2 * self._reach))
-            block, start = wanted[start:end], end
-            self.points.update(
-                zip(block, self.experiment.points(block, self.coefficients(block)), strict=True)
-            )
+        for points in self._walk.points(wanted):
+            self._report(0)
+            self.points.update((point.flips, point) for point in points)
 
-    def coefficients(self, counts: list[int]) -> Floats:
-        """The refitted model at each of the ascending `counts`, a column each."""
-        experiment = self.experiment
-        label_sums = self._label_sums(counts)
-        middle = len(counts) // 2
-        if counts[middle] < abs(counts[middle] - self._hessian_count):
-            self._near, self._hessian_count = experiment.baseline, 0
-        if abs(counts[middle] - self._hessian_count) > self._reach:
-            self._near = move(experiment.objective, label_sums[:, middle], self._near, tolerance=1.0)
-            self._hessian_count = counts[middle]
-        thetas = refit(experiment.objective, label_sums, self._near)
-        self._near = Fit(thetas[:, middle], label_sums[:, middle], self._near.curvature)
-        return thetas
+    def _visit_many(self, counts: list[int], report: Report) -> None:
+        """In several walks at once. How they are cut does not depend on the threads, so nor does rounding."""
+        wanted = sorted(set(counts) - self.points.keys())
+        is_large, known = self.experiment.is_large, len(self.points)
 
-    def _label_sums(self, counts: list[int]) -> Floats:
-        shifts = self.experiment.shifts(self.order[: counts[-1]], np.array(counts))
-        return self.experiment.baseline.label_sums[:, None] + np.cumsum(shifts, axis=1)
+        def walk(stretch: list[int]) -> None:
+            for points in Walk(self.experiment, self.order).points(stretch):
+                self.points.update((point.flips, point) for point in points)
+                report((len(self.points) - known) / len(wanted))
+
+        # A point costs more the further it is from its neighbour.
+        costs = np.cumsum(np.diff(wanted, prepend=0) / len(self.order) + 1 / _POINTS_PER_SPAN)
+        part = (costs * (_WALKS if is_large else 1) / (costs.max(initial=0) + 1e-9)).astype(int)
+        in_parallel(walk, [np.array(wanted)[part == at].tolist() for at in np.unique(part)], worthwhile=is_large)
 
     def find_stop(self, landmarks: Iterable[int] = ()) -> Stop:
         """The count at which the gap first enters the band, or else the fairest count found.
@@ -99,7 +90,7 @@ class Path:
         while stop.flips != settled:
             settled = stop.flips
             counts = trajectory_counts(self._wanted, settled, len(self.order))
-            self.visit(counts, report)
+            self._visit_many(counts, report)
             stop = self.find_stop()
         return self.with_test_intervals(stop), [self.points[count] for count in counts]
 
@@ -109,7 +100,7 @@ class Path:
         if test is None:
             return stop
         return stop.model_copy(
-            update={"test": test.with_intervals(test.tally(self.coefficients([stop.flips])))}
+            update={"test": test.with_intervals(test.tally(self._walk.coefficients([stop.flips])))}
         )
 
     def _distance(self, count: int) -> float:
@@ -158,7 +149,7 @@ def trajectory_counts(wanted: Trajectory, stop: int, total: int) -> list[int]:
         return sorted(set(wanted.flips))
     steps = min(wanted.points - 1, total)
     dense = min(
-        stop, max(steps // 2, round(steps * stop / total), steps - (total - stop)), steps - (stop < total)
+        stop, max(2 * steps // 3, round(steps * stop / total), steps - (total - stop)), steps - (stop < total)
     )
     counts = np.concatenate([np.linspace(0, stop, dense + 1), np.linspace(stop, total, steps - dense + 1)])
     return sorted(set(np.rint(counts).astype(int).tolist()))

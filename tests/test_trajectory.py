@@ -63,4 +63,4 @@ def test_counts_span_the_ranking_and_are_dense_up_to_the_stop():
         counts = trajectory_counts(Trajectory(points=points), stop, total)
         assert len(counts) == min(points, total + 1)
         assert {0, stop, total} <= set(counts)
-    assert sum(count <= 500 for count in trajectory_counts(Trajectory(), 500, 50_000)) == 50
+    assert sum(count <= 500 for count in trajectory_counts(Trajectory(), 500, 50_000)) == 67

@@ -1,6 +1,7 @@
 """The readable conditions on single columns, such as `hours > 40`, and the rows that meet them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -34,7 +35,7 @@ class Binned:
         cuts = (
             np.unique(known[np.arange(1, _NUMBER_BINS) * len(known) // _NUMBER_BINS]) if len(known) else known
         )
-        cuts = np.unique([_rounded(cut, known) for cut in cuts.tolist()])
+        cuts = np.unique([cut if -1e3 < cut < 1e3 and cut.is_integer() else _rounded(cut, known) for cut in cuts.tolist()])
         codes = (values > cuts[:, None]).sum(axis=0, dtype=np.int32)
         codes[missing] = len(cuts) + 1
         return cls(feature, cuts, codes, len(cuts) + 2)
@@ -112,9 +113,13 @@ class Conditions:
             np.concatenate(ends) + shift,
         )
 
+    @cached_property
+    def _by_bin(self) -> Sparse:
+        return self.membership.T  # type: ignore[return-value]
+
     def sums(self, values: Floats) -> Floats:
         """For values of shape (rows, k): their sums over the rows that meet each condition."""
-        by_bin = self.membership.T @ values
+        by_bin = self._by_bin @ values
         running = np.vstack([np.zeros(values.shape[1]), np.cumsum(by_bin, axis=0)])
         sums: Floats = running[self.ends] - running[self.starts]
         return sums

@@ -77,8 +77,8 @@ def _evidence(experiment: Experiment, sample: Ints, terms: Floats, members: Bool
 def _search(conditions: Conditions, terms: Floats, rows: Ints, on_group: Bools) -> list[_Candidate]:
     beam, found = [_Candidate((), np.ones(len(rows), dtype=bool))], []
     for depth in range(_MAX_CONDITIONS):
-        masked = np.hstack([terms * parent.members[:, None] for parent in beam])
-        shortfall, variance, pull, pull_squared, size = conditions.sums(masked).reshape(-1, len(beam), 5).T
+        sums = [conditions.sums(terms * parent.members[:, None]) for parent in beam]
+        shortfall, variance, pull, pull_squared, size = np.moveaxis(np.array(sums), 2, 0)
         narrows = size < np.array([[np.count_nonzero(parent.members)] for parent in beam])
         usable = (
             narrows & (size >= MIN_GROUP_ROWS) & (variance > 1e-6) & (pull_squared > 1e-9 * terms[:, 3].sum())

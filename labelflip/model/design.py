@@ -1,7 +1,8 @@
 """The design matrix X, and the few products that the model needs of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from math import ceil
 from typing import TypeAlias
 
 import numpy as np
@@ -11,7 +12,8 @@ from labelflip.arrays import Floats, Ints
 
 Sparse: TypeAlias = "csr_array[np.float64, tuple[int, int]]"
 
-_SLICE_ROWS = 16_384
+_SLICE_ROWS = 24_000
+_NARROW = 24
 _BLOCK_CELLS = 1 << 20
 
 
@@ -53,14 +55,15 @@ class Design:
         return self.levels.T.tocsr()
 
     @cached_property
-    def _sliced(self) -> list[tuple[slice, "Design"]]:
-        spans = (slice(start, start + _SLICE_ROWS) for start in range(0, self.rows, _SLICE_ROWS))
-        return [(span, self.take(span)) for span in spans]
-
-    @property
     def slices(self) -> list[tuple[slice, "Design"]]:
-        """X in runs of rows whose temporaries stay in the processor's cache."""
-        return [(slice(None), self)] if self.rows <= _SLICE_ROWS else self._sliced
+        """X in equal runs of rows, whose temporaries stay in the processor's cache."""
+        size = ceil(self.rows / ceil(self.rows / _SLICE_ROWS))
+        spans = [slice(start, start + size) for start in range(0, self.rows, size)]
+        parts = [(span, self.take(span)) for span in spans]
+        if self.dense.shape[1] > _NARROW:
+            return parts
+        # BLAS multiplies a narrow matrix by a vector three times as fast when it is stored by column.
+        return [(span, replace(part, dense=np.asfortranarray(part.dense))) for span, part in parts]
 
     def take(self, rows: Ints | slice) -> "Design":
         dense = self.dense[rows]

@@ -18,6 +18,10 @@ from labelflip.model.design import Design
 
 _LARGEST_EXPONENT = 700.0
 
+# glibc hands freed memory back to the system unless it has seen a block this large freed. Faulting each pass's
+# temporaries in again would take a third of the time. The block is never touched, so it costs nothing.
+np.empty(30_000_000, dtype=np.uint8)
+
 
 def sigmoid(log_odds: Floats) -> Floats:
     """Several times faster than SciPy's expit, which is not vectorised."""
@@ -61,7 +65,8 @@ class Objective:
             # On the way, softplus(z) = z + log(1 + exp(-z)).
             counts = self.counts[span]
             buffer = part.times(negated)
-            np.minimum(buffer, _LARGEST_EXPONENT, out=buffer)
+            if buffer.max() > _LARGEST_EXPONENT:
+                np.minimum(buffer, _LARGEST_EXPONENT, out=buffer)
             value -= counts @ buffer
             np.exp(buffer, out=buffer)
             buffer += 1

@@ -15,7 +15,7 @@ from labelflip.arrays import Bools, Floats, Ints
 from labelflip.errors import ModelError
 from labelflip.model.objective import Objective
 
-CONVERGED = 1e-6
+CONVERGED = 1e-5
 
 _MEMORY = 10
 _SHARED_PASSES = 30
@@ -56,7 +56,7 @@ def fit(objective: Objective, label_sums: Floats) -> Fit:
     theta = np.zeros(objective.design.width)
     theta[0] = np.log((label_sums[0] + 0.5) / (objective.counts.sum() - label_sums[0] + 0.5))
     found = _newton(
-        objective, label_sums, theta, Curvature.at(objective, theta), CONVERGED / 100, _MAX_HESSIANS
+        objective, label_sums, theta, Curvature.at(objective, theta), CONVERGED / 1000, _MAX_HESSIANS
     )
     if found is None:
         raise _not_converged()
