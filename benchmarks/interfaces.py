@@ -45,7 +45,7 @@ def _routes(service: Service, path: Path, measure: Callable) -> None:
             f"`{route}`", lambda: service.client.request(method, url.format(**ids), **arguments)
         )
         assert response.is_success, response.text
-        return response.json() if "json" in response.headers.get("content-type", "") else {}
+        return response.json() if method == "POST" else {}
 
     ids["dataset"] = call("POST /v1/datasets", files={"file": path.read_bytes()})["id"]
     request = {"dataset_id": ids["dataset"], **EXAMPLE_REQUEST}

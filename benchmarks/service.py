@@ -58,8 +58,11 @@ class Service:
             return total / 1e9
 
         def watch() -> None:
-            while not done.wait(0.2):
-                memory[1] = max(memory[1], gigabytes())
+            pause = 0.05
+            while not done.wait(pause):
+                seconds, reading = timed(gigabytes)
+                memory[1] = max(memory[1], reading)
+                pause = max(0.05, 20 * seconds)  # A reading is costly, and must not slow what it watches.
 
         memory, done = [gigabytes()] * 2, Event()
         (watcher := Thread(target=watch)).start()

@@ -18,7 +18,6 @@ _WALKS = 4
 # About as many close points cost as much as crossing the whole ranking.
 _POINTS_PER_SPAN = 300
 _SCAN_RATIO = 1.3
-_PROBES = 7
 
 
 class Path:
@@ -57,7 +56,9 @@ class Path:
         # A point costs more the further it is from its neighbour.
         costs = np.cumsum(np.diff(wanted, prepend=0) / len(self.order) + 1 / _POINTS_PER_SPAN)
         part = (costs * (_WALKS if is_large else 1) / (costs.max(initial=0) + 1e-9)).astype(int)
-        in_parallel(walk, [np.array(wanted)[part == at].tolist() for at in np.unique(part)], worthwhile=is_large)
+        in_parallel(
+            walk, [np.array(wanted)[part == at].tolist() for at in np.unique(part)], worthwhile=is_large
+        )
 
     def find_stop(self, landmarks: Iterable[int] = ()) -> Stop:
         """The count at which the gap first enters the band, or else the fairest count found.
@@ -76,7 +77,7 @@ class Path:
             counts = sorted(self.points)
             at = counts.index(min(counts, key=self._distance))
             neighbours = counts[max(at - 1, 0) : at + 2]
-            around = [count for low, high in pairwise(neighbours) for count in _between(low, high)]
+            around = [count for low, high in pairwise(neighbours) for count in self._between(low, high)]
             if not around:
                 return Stop(**dict(self.points[counts[at]]), reached=False)
             self.visit(around)
@@ -130,7 +131,7 @@ class Path:
             for before, after in pairwise(count for count in sorted(self.points) if count >= settled):
                 is_inside = self._distance(after) <= self._tolerance
                 if after - before > 1 and (is_inside or self._lead(before) * self._lead(after) < 0):
-                    self.visit(_between(before, after))
+                    self.visit(self._between(before, after))
                     break
                 if is_inside:
                     return after
@@ -138,9 +139,10 @@ class Path:
             else:
                 return None
 
-
-def _between(low: int, high: int) -> list[int]:
-    return sorted({low + (high - low) * step // (_PROBES + 1) for step in range(1, _PROBES + 1)} - {low})
+    def _between(self, low: int, high: int) -> list[int]:
+        # On a small table, a wider block of refits costs hardly more.
+        parts = 4 if self.experiment.is_large else 8
+        return sorted({low + (high - low) * step // parts for step in range(1, parts)} - {low})
 
 
 def trajectory_counts(wanted: Trajectory, stop: int, total: int) -> list[int]:

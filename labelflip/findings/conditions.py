@@ -35,7 +35,9 @@ class Binned:
         cuts = (
             np.unique(known[np.arange(1, _NUMBER_BINS) * len(known) // _NUMBER_BINS]) if len(known) else known
         )
-        cuts = np.unique([cut if -1e3 < cut < 1e3 and cut.is_integer() else _rounded(cut, known) for cut in cuts.tolist()])
+        cuts = np.unique(
+            [cut if -1e3 < cut < 1e3 and cut.is_integer() else _rounded(cut, known) for cut in cuts.tolist()]
+        )
         codes = (values > cuts[:, None]).sum(axis=0, dtype=np.int32)
         codes[missing] = len(cuts) + 1
         return cls(feature, cuts, codes, len(cuts) + 2)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import combinations
 from math import ceil
 from typing import TypeAlias
 
@@ -14,6 +15,7 @@ Sparse: TypeAlias = "csr_array[np.float64, tuple[int, int]]"
 
 _SLICE_ROWS = 24_000
 _NARROW = 24
+_CELLS_PER_ROW = 8
 _BLOCK_CELLS = 1 << 20
 
 
@@ -28,6 +30,9 @@ class Design:
     dense: Floats  # (rows, dense columns)
     lookup: Sparse  # (rows, combinations)
     levels: Sparse  # (combinations, sparse columns)
+    bundles: tuple[
+        int, ...
+    ] = ()  # where each one's combinations start and end, if `lookup` holds nothing else
 
     @property
     def rows(self) -> int:
@@ -67,8 +72,8 @@ class Design:
 
     def take(self, rows: Ints | slice) -> "Design":
         dense = self.dense[rows]
-        return Design(
-            dense, self.lookup[rows] if self._has_sparse else csr_array((len(dense), 0)), self.levels
+        return replace(
+            self, dense=dense, lookup=self.lookup[rows] if self._has_sparse else csr_array((len(dense), 0))
         )
 
     def to_array(self) -> Floats:
@@ -89,9 +94,7 @@ class Design:
         product: Floats = self.dense.T @ values
         if not self._has_sparse:
             return product
-        return np.concatenate(
-            [product, _product(self._levels_transposed, _product(self._lookup_transposed, values))]
-        )
+        return np.concatenate([product, self._sparse_transposed_times(values)])
 
     def weighted_sums(self, weights: Sparse) -> Floats:
         """(weights @ X)', of shape (width, sums), at a cost that follows the weights' entries."""
@@ -104,26 +107,43 @@ class Design:
         """X' diag(weights) X."""
         split = self.dense.shape[1]
         gram = np.zeros((self.width, self.width))
-        is_square = weights.min() >= 0
+        # NumPy halves the work when it sees A' A.
+        is_square = split > _NARROW and weights.min() >= 0
         for span, part in self.slices:
-            if is_square:
-                # NumPy halves the work when it sees A' A.
-                rooted = part.dense * np.sqrt(weights[span, None])
-                gram[:split, :split] += rooted.T @ rooted
-            else:
-                gram[:split, :split] += part.dense.T @ (part.dense * weights[span, None])
+            weighted = part.dense * (np.sqrt(weights[span, None]) if is_square else weights[span, None])
+            gram[:split, :split] += weighted.T @ (weighted if is_square else part.dense)
+            if self._has_sparse:
+                weighted = part.dense * weights[span, None] if is_square else weighted
+                gram[split:, :split] += part._sparse_transposed_times(weighted)
         if self._has_sparse:
-            weighted = scale_columns(self._lookup_by_column, weights)
-            gram[split:, :split] = _product(self._levels_transposed, _product(weighted, self.dense))
             gram[:split, split:] = gram[split:, :split].T
-            gram[split:, split:] = (
-                self._levels_transposed @ (weighted @ self.lookup) @ self.levels
-            ).toarray()
+            gram[split:, split:] = self._sparse_gram(weights)
         return gram
+
+    def _sparse_gram(self, weights: Floats) -> Floats:
+        sizes = np.diff(self.bundles)
+        if not self.bundles or np.sort(sizes)[-2:].prod() > _CELLS_PER_ROW * self.rows:
+            pairs = scale_columns(self._lookup_by_column, weights) @ self.lookup
+            return (self._levels_transposed @ pairs @ self.levels).toarray()
+        # With this many rows, a dense table for each two bundles fills several times faster.
+        own = scale_columns(self._levels_transposed, _product(self._lookup_transposed, weights))
+        half: Floats = (own @ self.levels).toarray() / 2
+        picks = self.lookup.indices.reshape(self.rows, -1)
+        for one, other in combinations(range(len(sizes)), 2):
+            cell = (picks[:, one] - self.bundles[one]) * sizes[other] + (
+                picks[:, other] - self.bundles[other]
+            )
+            table = np.bincount(cell, weights, sizes[one] * sizes[other]).reshape(sizes[one], -1)
+            left, right = (self.levels[self.bundles[at] : self.bundles[at + 1]] for at in (one, other))
+            half += _product(right.T.tocsr(), _product(left.T.tocsr(), table.astype(float, copy=False)).T)
+        return half + half.T
 
     @cached_property
     def _lookup_by_column(self) -> Sparse:
         return self._lookup_transposed.tocsr()
+
+    def _sparse_transposed_times(self, values: Floats) -> Floats:
+        return _product(self._levels_transposed, _product(self._lookup_transposed, values))
 
     def quadratic_forms(self, matrix: Floats) -> Floats:
         """x' matrix x for each row x, where `matrix` is symmetric."""

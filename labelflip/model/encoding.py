@@ -30,6 +30,7 @@ class Encoder:
     dense_categories: list[CategoryFeature]
     lookup: Sparse
     levels: Sparse
+    bundles: tuple[int, ...]
 
     @classmethod
     def of(cls, features: Sequence[Feature], rows: int) -> "Encoder":
@@ -60,7 +61,7 @@ class Encoder:
             columns.append(category.codes[self.first, None] == np.arange(len(category.levels)))
         dense = np.concatenate(columns, axis=1, out=np.empty((count, sum(c.shape[1] for c in columns))))
         if not self.sparse_numbers:
-            return Design(dense, self.lookup, self.levels)
+            return Design(dense, self.lookup, self.levels, self.bundles)
         # These are scaled but not centred: the unpenalised intercept absorbs the shift exactly.
         scaled = _sparse_columns([values[self.first] for values in self.sparse_numbers])
         spreads = np.array([values[train].std() or 1.0 for values in self.sparse_numbers])
@@ -120,10 +121,10 @@ def _standardise(values: Floats, train: Bools, keep: Ints) -> Iterator[Floats | 
         yield missing[keep, None]
 
 
-def _bundle(categories: list[CategoryFeature], rows: Ints) -> tuple[Sparse, Sparse]:
+def _bundle(categories: list[CategoryFeature], rows: Ints) -> tuple[Sparse, Sparse, tuple[int, ...]]:
     """One-hot columns as `lookup @ levels`, merging columns while their combinations stay few."""
     if not categories:
-        return csr_array((len(rows), 0)), csr_array((0, 0))
+        return csr_array((len(rows), 0)), csr_array((0, 0)), ()
     most_levels = min(_MAX_BUNDLE_LEVELS, len(rows) // 16)
     starts = np.cumsum([0, *(len(category.levels) for category in categories)])
     # Each bundle: the rows' combinations, and each combination's one-hot columns.
@@ -141,7 +142,11 @@ def _bundle(categories: list[CategoryFeature], rows: Ints) -> tuple[Sparse, Spar
         bundles.append((codes, start + np.arange(size)[:, None]))
     offsets = np.cumsum([0, *(len(ones) for _, ones in bundles)])
     picks = np.column_stack([combination for combination, _ in bundles]) + offsets[:-1]
-    return _ones_at([picks], offsets[-1]), _ones_at([ones for _, ones in bundles], starts[-1])
+    return (
+        _ones_at([picks], offsets[-1]),
+        _ones_at([ones for _, ones in bundles], starts[-1]),
+        tuple(offsets.tolist()),
+    )
 
 
 def _ones_at(blocks: list[Ints], width: int) -> Sparse:

@@ -17,10 +17,10 @@ from labelflip.model.objective import Objective
 
 CONVERGED = 1e-5
 
-_MEMORY = 10
+_MEMORY = 6
 _SHARED_PASSES = 30
 _PASSES_PER_HESSIAN = 12
-_QUASI_NEWTON_HESSIANS = 6
+_QUASI_NEWTON_HESSIANS = 5
 _MAX_HESSIANS = 200
 
 

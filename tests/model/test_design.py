@@ -17,9 +17,9 @@ def generated_features(random, rows, numbers):
 
 
 @pytest.mark.parametrize(
-    ("seed", "rows", "numbers"), [(0, 50, 0), (1, 3_000, 0), (2, 20_000, 0), (3, 3_000, 70)]
+    ("seed", "rows", "numbers"), [(0, 50, 0), (1, 3_000, 0), (2, 30_000, 0), (3, 3_000, 70)]
 )
-def test_products_equal_those_of_the_plain_matrix(seed, rows, numbers):
+def test_products_equal_those_of_the_plain_matrix(seed, rows, numbers, monkeypatch):
     random = np.random.default_rng(seed)
     features = generated_features(random, rows, numbers)
     encoder = Encoder.of(features, rows)
@@ -38,6 +38,10 @@ def test_products_equal_those_of_the_plain_matrix(seed, rows, numbers):
     same(design.quadratic_forms(matrix), ((X @ thetas) ** 2).sum(axis=1))
     for row_weights in (values[:, 0], values[:, 0] ** 2):
         same(design.gram(row_weights), X.T @ (X * row_weights[:, None]))
+
+    # Large tables take another way to the same matrix.
+    monkeypatch.setattr("labelflip.model.design._CELLS_PER_ROW", 10**9)
+    same(design.gram(values[:, 0]), X.T @ (X * values[:, :1]))
 
     # Distances between rows are blind to the order of the columns and to centring.
     plain = np.column_stack(

@@ -6,7 +6,6 @@ from dataclasses import astuple
 import pandas as pd
 import pytest
 from fairlearn.metrics import MetricFrame, selection_rate
-from labelflip.run import run_ranking
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -14,6 +13,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from labelflip.example import example_table
 from labelflip.options import RankOptions
+from labelflip.run import run_ranking
 from labelflip.tables import build_problem, table_from_frame
 from labelflip_worker.job_request import JobRequest
 from labelflip_worker.settings import Settings

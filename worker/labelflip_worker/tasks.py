@@ -8,10 +8,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Literal
 
-from labelflip.run import is_quick, run_ranking
 from pydantic_core import to_json
 
 from labelflip.problem import Problem
+from labelflip.run import is_quick, run_ranking
 from labelflip.tables import (
     Limits,
     ReadOptions,
