@@ -41,9 +41,7 @@ def main() -> None:
     spare.legend(*panels[0].get_legend_handles_labels(), loc="center", frameon=False, fontsize="large")
     spare.axis("off")
     figure.savefig(PICTURE, dpi=90, metadata={"Software": None})
-    print(
-        "Labels flipped at the stop / relative fall in accuracy. In brackets: parity was not reached usefully."
-    )
+    print("Labels flipped at the stop / relative fall in accuracy. In brackets: `reached` is false.")
     print_table(["dataset", "starting gap", *METHODS.values()], rows)
 
 

@@ -62,7 +62,7 @@ def tables() -> Iterator[tuple[str, pl.DataFrame, Request]]:
 
 
 def best_thresholds_loss(pipeline: Pipeline) -> float:
-    """The least training accuracy that any pair of per-group thresholds gives up to be within the tolerance."""
+    """The least training accuracy that per-group thresholds give up to be within the tolerance."""
     scores, curves = pipeline.model.decision_function(pipeline.X), []
     for side in (pipeline.weights < 0, pipeline.weights > 0):
         order = np.argsort(-scores[side])
@@ -125,7 +125,8 @@ def compare(frame: pl.DataFrame, request: Request) -> dict[str, list[Run]]:
 
 
 def _cell(runs: list[Run]) -> str:
-    figures = f"{np.mean([run.test_gap for run in runs]):+.3f} / {100 * np.mean([run.accuracy_lost for run in runs]):.1f}"
+    gap, lost = np.mean([(run.test_gap, run.accuracy_lost) for run in runs], axis=0)
+    figures = f"{gap:+.3f} / {100 * lost:.1f}"
     if runs[0].flipped is None:
         return figures
     reached = sum(run.reached for run in runs)
@@ -136,9 +137,7 @@ def _cell(runs: list[Run]) -> str:
 
 def main() -> None:
     results = {name: compare(frame, request) for name, frame, request in tables()}
-    print(
-        "Labels flipped / test gap / points of test accuracy lost (splits that reached the tolerance, if not all)"
-    )
+    print("Labels flipped / test gap / points of test accuracy lost (splits that reached parity)")
     for names in (TARGETED, [name for name in results if name not in TARGETED]):
         print_table(
             ["method", *names], ([m, *(_cell(results[name][m]) for name in names)] for m in results[names[0]])
@@ -155,9 +154,7 @@ def main() -> None:
     print_table(
         ["table", "fewer flips than Imp-IF", "no more than any rival", "test interval meets the band"], rows
     )
-    print(
-        f"\nGeometric mean over {', '.join(TARGETED)}: {geometric_mean(gains[name] for name in TARGETED):.2f}x"
-    )
+    print(f"\nGeometric mean of the first four: {geometric_mean(gains[name] for name in TARGETED):.2f}x")
 
 
 if __name__ == "__main__":

@@ -34,7 +34,7 @@ def _scores(service: Service, job: dict) -> np.ndarray:
 
 
 def _retrain_error(exact: Pipeline, scores: np.ndarray, count: int) -> float:
-    """On the rows with the largest scores, the rows with the rarest or most extreme features, and random rows."""
+    """On the rows with the largest scores, those with the most unusual features, and random ones."""
     rarity = (exact.X**2) @ (1 / (1 + (exact.X**2).sum(axis=0)))
     random = np.random.default_rng(0).permutation(len(scores))
     rows = np.unique(
@@ -78,7 +78,8 @@ def errors() -> None:
         yield name
         for variant in (request, without_group(request)):
             scores = _scores(service, service.median_job(frame, variant, runs=1)[1])
-            yield f"{_retrain_error(Pipeline(frame, variant, EXACT), scores, 30 if name == 'acs' else 150):.0e}"
+            error = _retrain_error(Pipeline(frame, variant, EXACT), scores, 30 if name == "acs" else 150)
+            yield f"{error:.0e}"
 
     with running_service() as service:
         header = ["dataset", "largest error, group as a feature", "group excluded"]
@@ -90,7 +91,7 @@ def _imp_if_row(service: Service, name: str, frame: pl.DataFrame, request: Reque
     points = job["result"]["trajectory"]
     counts, exact = [point["flips"] for point in points], Pipeline(frame, request, EXACT)
     order = np.argsort(-_scores(service, job), kind="stable")
-    trial = counts[1:3] + counts[60:63]
+    trial = counts[1:3] + counts[70:72]
     setup = fastest_setup(
         frame, request, exact, lambda each: each.trajectory(order, trial)[:, 1], _SOFT_GAP_ERROR
     )

@@ -75,7 +75,9 @@ def shapes() -> None:
             frame, request = dataset(name)
             yield f"{name}, group excluded", frame, without_group(request), both
         yield "20,000 x 768 dense", *generated.embeddings(), both
-        yield "50,000 x 5,000 sparse", *generated.sparse_columns(), both
+        yield "50,000 x 5,000 sparse", *generated.sparse_columns(), ("imp_if",)
+        frame, request = generated.sparse_columns(10_000)
+        yield "10,000 x 5,000 sparse, no rehearsal", frame, request | {"holdout": 0}, ("retrain",)
         frame, request = generated.plain(offset=-4.6)
         yield "50,000 rows, 2% favourable", frame, request | {"model": {"threshold": 0.02}}, both
         yield "50,000 rows, a 3% group", *generated.plain(protected=0.03), both
@@ -179,9 +181,7 @@ def main() -> None:
     if unknown := set(chosen) - parts.keys():
         parser.error(f"no such part: {', '.join(sorted(unknown))}")
     kernels = {pool["architecture"] for pool in threadpool_info() if "architecture" in pool}
-    print(
-        f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, BLAS kernel {kernels}"
-    )
+    print(f"{os.cpu_count()} cores, Python {platform.python_version()}, BLAS kernel {kernels}")
     for name in chosen:
         print(f"\n## {name}")
         parts[name]()

@@ -55,14 +55,14 @@ def about_stop(stop: Stop, options: RankOptions) -> Iterator[Notice]:
         yield Notice(
             code="accuracy_bound",
             message=f"No set of flips was found that reaches the tolerance within max_accuracy_loss. "
-            f"The stop is the fairest set within that bound, with a gap of {figures.gap:+.3f}.",
+            f"The stop is the fairest set within that bound, with a gap of {figures.gap:+.3g}.",
         )
     elif not stop.reached:
         remedy = "" if options.method == "fewest_flips" else "the method fewest_flips, or "
         yield Notice(
             code="not_reached",
             message=f"The gap never comes within {options.tolerance:g}. The stop is the fairest count "
-            f"found, with a gap of {figures.gap:+.3f}. Try {remedy}a wider tolerance.",
+            f"found, with a gap of {figures.gap:+.3g}. Try {remedy}a wider tolerance.",
         )
 
 

@@ -47,6 +47,11 @@ class Design:
         """How many numbers one product reads."""
         return int(self.dense.size + self.lookup.nnz)
 
+    @property
+    def is_wide(self) -> bool:
+        """Whether a Hessian costs as much as hundreds of products in a block."""
+        return bool(self.dense.shape[1] > 200 or self.width > 1_500)
+
     @cached_property
     def _has_sparse(self) -> bool:
         return bool(self.levels.shape[1])
@@ -122,7 +127,8 @@ class Design:
 
     def _sparse_gram(self, weights: Floats) -> Floats:
         sizes = np.diff(self.bundles)
-        if not self.bundles or np.sort(sizes)[-2:].prod() > _CELLS_PER_ROW * self.rows:
+        table_cells = max(np.sort(sizes)[-2:].prod(), self.levels.shape[1] ** 2)
+        if not self.bundles or table_cells > _CELLS_PER_ROW * self.rows:
             pairs = scale_columns(self._lookup_by_column, weights) @ self.lookup
             return (self._levels_transposed @ pairs @ self.levels).toarray()
         # With this many rows, a dense table for each two bundles fills several times faster.

@@ -18,8 +18,8 @@ from labelflip.model.design import Design
 
 _LARGEST_EXPONENT = 700.0
 
-# glibc hands freed memory back to the system unless it has seen a block this large freed. Faulting each pass's
-# temporaries in again would take a third of the time. The block is never touched, so it costs nothing.
+# glibc hands freed memory back to the system unless it has seen a block this large freed. Faulting each
+# pass's temporaries in again would take a third of the time. The block is never touched, so it is free.
 np.empty(30_000_000, dtype=np.uint8)
 
 

@@ -10,7 +10,7 @@ steering row in the contrast. Then:
    leading terms are the cubic part of r, at most sqrt(h) u' X' diag(|c| slope sqrt(h_j)) X u / 6, and the
    bend in d, at most |Mu| sqrt(h u' X' diag(counts slope h_j) X u) / 2, where |.| is the norm of H^-1.
 4. A row is refitted if that bound is over the tolerance, and only as closely as its score needs.
-Where leverage is so high that no series can be trusted, the row is refitted to convergence.
+Where leverage is so high that no series can be trusted, the row is always refitted, and closely.
 """
 
 from dataclasses import dataclass
@@ -59,7 +59,7 @@ def refit_effects(
     error = series.error[at]
 
     unbounded = np.isinf(error) | (tolerance == 0)
-    closely = np.full(np.count_nonzero(unbounded), CONVERGED / 10)
+    closely = np.full(np.count_nonzero(unbounded), np.clip(tolerance / 20, CONVERGED / 10, 1e-3))
     effects[unbounded] = _refit(
         experiment, model, contrast, flips[unbounded], closely, part_of(report, 0.2, 0.4)
     )

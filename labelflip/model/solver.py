@@ -67,7 +67,9 @@ def refit(
     objective: Objective, label_sums: Floats, near: Fit, tolerance: float | Floats = CONVERGED
 ) -> Floats:
     """The optimum for each column of `label_sums`, on the factorisation of a nearby fit."""
-    thetas, converged = _descend(objective, label_sums, near.theta, near.curvature, tolerance, _SHARED_PASSES)
+    thetas, converged = _descend(
+        objective, label_sums, near.theta, near.curvature, tolerance, _SHARED_PASSES * _patience(objective)
+    )
     for column in np.flatnonzero(~converged):
         own = Fit(thetas[:, column], label_sums[:, column], Curvature.at(objective, thetas[:, column]))
         thetas[:, column] = move(objective, own.label_sums, own).theta
@@ -95,7 +97,13 @@ def _newton(
         # Near separation, L-BFGS can zigzag where plain damped Newton steps get through.
         memory = _MEMORY if number < _QUASI_NEWTON_HESSIANS else 0
         thetas, converged = _descend(
-            objective, label_sums[:, None], theta, curvature, tolerance, _PASSES_PER_HESSIAN, memory
+            objective,
+            label_sums[:, None],
+            theta,
+            curvature,
+            tolerance,
+            _PASSES_PER_HESSIAN * _patience(objective),
+            memory,
         )
         theta = thetas[:, 0]
         if was_converged and converged[0]:
@@ -107,7 +115,11 @@ def _newton(
 def problems_per_block(objective: Objective) -> int:
     """Enough to spread the cost of reading X, and of Python itself on a small table."""
     design = objective.design
-    return 32 if design.rows < 4_000 or design.dense.shape[1] > 200 else 16 if design.rows < 16_000 else 8
+    return 32 if design.rows < 4_000 or design.is_wide else 16 if design.rows < 16_000 else 8
+
+
+def _patience(objective: Objective) -> int:
+    return 5 if objective.design.is_wide else 1
 
 
 def _descend(

@@ -11,16 +11,16 @@ from labelflip.model.solver import Fit, move, problems_per_block, refit
 from labelflip.results import Point
 
 # Once this share of the labels has been flipped since the last Hessian, a new one saves more than it costs.
-# On a small table the cost is mostly Python's, so wider blocks pay.
-_REACH, _SMALL_TABLE_REACH = 0.012, 0.08
-_ROUGH = 1.0
+# Wider blocks pay on a small table, where the cost is mostly Python's, and on a wide one.
+_REACH, _LONG_REACH = 0.012, 0.08
+_ROUGH = 1.0  # The model in the middle of a block only has to give a Hessian.
 
 
 class Walk:
     def __init__(self, experiment: Experiment, order: Ints) -> None:
         self._experiment, self._order = experiment, order
-        is_small = experiment.objective.design.rows < 10_000
-        self._reach = len(order) * (_SMALL_TABLE_REACH if is_small else _REACH)
+        design = experiment.objective.design
+        self._reach = len(order) * (_LONG_REACH if design.rows < 10_000 or design.is_wide else _REACH)
         self._near, self._hessian_count = experiment.baseline, 0
 
     def points(self, counts: list[int]) -> Iterator[list[Point]]:
