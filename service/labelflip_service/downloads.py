@@ -13,7 +13,8 @@ from labelflip.options import Options
 from labelflip_service.service import Service
 
 FileFormat = Literal["csv", "parquet"]
-MEDIA_TYPES = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}
+# A generated client reads the schema's first type alone, and takes only this one to mean bytes.
+MEDIA_TYPES = {"parquet": "application/octet-stream", "csv": "text/csv"}
 CHUNK_BYTES = 2**20
 TABLE_RESPONSE: dict[int | str, dict[str, Any]] = {
     200: {

@@ -109,6 +109,15 @@ def test_the_schema_has_stable_ids_and_typed_answers():
     )
 
 
+def test_a_table_is_sent_as_a_type_that_the_schema_lists_with_bytes_first(client, example_id):
+    path = "/v1/jobs/{job_id}/dataset"
+    listed = expect(client.get("/openapi.json"), 200)["paths"][path]["get"]["responses"]["200"]["content"]
+    url = path.format(job_id=client.run(example_id)["id"])
+    answers = [client.get(url, params={"flips": 1, "format": kind}) for kind in ("parquet", "csv")]
+    sent = [answer.headers["content-type"].partition(";")[0] for answer in answers]
+    assert sent == list(listed) == ["application/octet-stream", "text/csv"]
+
+
 def test_retention_deletes_old_data_and_readiness_sees_a_lost_folder(tmp_path, running):
     api = running(Api(tmp_path, retention_days=1 / 86_400))
     dataset_id = api.client.upload(example_table(100))
