@@ -1,16 +1,14 @@
 """The table work that a Runner's child process does."""
 
 import json
-import platform
 from collections.abc import Callable
-from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 from typing import Literal
 
 from pydantic_core import to_json
 
 from labelflip.problem import Problem
+from labelflip.report.provenance import software_versions
 from labelflip.run import is_quick, run_ranking
 from labelflip.tables import (
     Limits,
@@ -27,7 +25,6 @@ from labelflip_worker.job_request import JobRequest, ProblemRequest
 from labelflip_worker.store.files import Files, table_file
 from labelflip_worker.store.rankings import read_ranking, save_ranking
 
-LIBRARIES = ("labelflip", "numpy", "scipy", "polars", "pyarrow", "scikit-learn")
 MAX_CACHED_CELLS = 5_000_000
 MAX_CACHED_PROBLEMS = 3
 
@@ -62,7 +59,7 @@ def rank(
     progress("loading", 0.0)
     outcome = run_ranking(stored_problem(files, request, limits), request, progress)
     save_ranking(files, ranking_name, outcome.ranking)
-    return outcome.result.model_dump_json(), _versions_json()
+    return outcome.result.model_dump_json(), json.dumps(software_versions())
 
 
 def export_ranking(files: Files, ranking_name: str, for_spreadsheet: bool, target: Path) -> None:
@@ -114,8 +111,3 @@ def stored_problem(files: Files, request: ProblemRequest, limits: Limits) -> Pro
     if len(_problems) > MAX_CACHED_PROBLEMS:
         del _problems[next(iter(_problems))]
     return problem
-
-
-@cache
-def _versions_json() -> str:
-    return json.dumps({"python": platform.python_version()} | {name: version(name) for name in LIBRARIES})
