@@ -85,6 +85,14 @@ def test_a_report_holds_what_it_takes_to_repeat_the_job(client, markup_id, job):
     assert expect(again, 201, 202)["request"] == job["request"]
 
 
+def test_a_report_says_how_the_file_was_read(client):
+    upload = ("loans.csv", example_table(400).write_csv(separator=";").encode("cp1252"))
+    response = client.post("/v1/datasets?encoding=cp1252", files={"file": upload}, data={"separator": ";"})
+    job_id = client.run(expect(response, 201)["id"])["id"]
+    page = Page(client.get(f"/v1/jobs/{job_id}/report").text)
+    assert 'read with {"encoding":"cp1252","separator":";"}' in page.text
+
+
 def test_only_comparable_jobs_are_drawn_together(client, markup_id, example_id, job):
     def compare(*others):
         return client.get(f"/v1/jobs/{job['id']}/report", params={"compare": others})

@@ -25,7 +25,8 @@ def has_file(store, name):
 def add_dataset(store, tenant=TENANT, key=None):
     with datasets.reserve_dataset(store) as dataset_id:
         write_file(store, table_file(dataset_id))
-        datasets.add_dataset(store, tenant, datasets.NewDataset(dataset_id, "name", 1, 1, "hash", "[]"), key)
+        dataset = datasets.NewDataset(dataset_id, "name", 1, 1, "hash", "{}", "[]")
+        datasets.add_dataset(store, tenant, dataset, key)
     return dataset_id
 
 

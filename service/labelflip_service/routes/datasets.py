@@ -75,14 +75,15 @@ async def create_dataset(
                 )
             )
             dataset = datasets.NewDataset(
-                dataset_id, upload.name, rows, upload.bytes, upload.sha256, columns_json
+                dataset_id, upload.name, rows, upload.bytes, upload.sha256, read_options_json, columns_json
             )
             datasets.add_dataset(store, tenant, dataset, key)
         return dataset_id
 
     with service.pool.place(), service.scratch_file() as path:
         upload = await receive_upload(request, options, limits.max_bytes, path)
-        content = upload.sha256 + upload.options.model_dump_json(exclude_defaults=True) + (options.name or "")
+        read_options_json = upload.options.model_dump_json(exclude_defaults=True)
+        content = upload.sha256 + read_options_json + (options.name or "")
         dataset_id = await create_once(
             request, idempotency_key, content, lambda key: service.pool.borrow(partial(add, key))
         )

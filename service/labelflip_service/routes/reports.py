@@ -15,6 +15,7 @@ from labelflip.errors import OptionsError
 from labelflip.options import Options
 from labelflip.report.page import CONTENT_SECURITY_POLICY
 from labelflip.report.provenance import Provenance, Source
+from labelflip.tables import ReadOptions
 from labelflip_service import report_tasks, reviewing
 from labelflip_service.problems import documented
 from labelflip_service.report_tasks import Stored
@@ -99,5 +100,8 @@ def _stored_job(store: Store, tenant: str, job: Record) -> Stored:
 
 
 def _sources(store: Store, tenant: str, dataset_ids: tuple[str | None, ...]) -> list[Source | None]:
-    datasets = [None if each is None else get_dataset(store, tenant, each) for each in dataset_ids]
-    return [None if dataset is None else Source(dataset.name, dataset.sha256) for dataset in datasets]
+    return [None if each is None else _source(get_dataset(store, tenant, each)) for each in dataset_ids]
+
+
+def _source(dataset: Record) -> Source:
+    return Source(dataset.name, dataset.sha256, ReadOptions.model_validate_json(dataset.read_options_json))

@@ -23,6 +23,7 @@ class NewDataset:
     rows: int
     bytes: int
     sha256: str
+    read_options_json: str
     columns_json: str
 
 

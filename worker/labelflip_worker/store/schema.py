@@ -14,6 +14,7 @@ datasets = Table(
     Column("rows", BigInteger, nullable=False),
     Column("bytes", BigInteger, nullable=False),
     Column("sha256", Text, nullable=False),
+    Column("read_options_json", Text, nullable=False),
     Column("columns_json", Text, nullable=False),
     Index("datasets_by_tenant", "tenant", "created_at"),
 )
