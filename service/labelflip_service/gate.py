@@ -40,6 +40,8 @@ class Gate:
                 headers = MutableHeaders(scope=message)
                 headers["X-Request-ID"] = request_id
                 headers["X-Content-Type-Options"] = "nosniff"
+                if status == 204:  # FastAPI calls even an absent body JSON.
+                    del headers["Content-Type"]
                 if not _is_public(scope["path"]):
                     headers["Cache-Control"] = "no-store"
             await send(message)

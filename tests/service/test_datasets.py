@@ -119,7 +119,9 @@ def test_deleting_a_dataset_removes_its_cells_from_every_file(api, client):
     assert marker in str(job["result"]["groups"])
     assert files_holding(api, marker)
 
-    expect(client.delete(f"/v1/datasets/{dataset_id}"), 204)
+    deleted = client.delete(f"/v1/datasets/{dataset_id}")
+    expect(deleted, 204)
+    assert "content-type" not in deleted.headers
     assert files_holding(api, marker) == []
     assert stored_files(api) == before
     for response in (
