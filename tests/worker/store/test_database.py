@@ -1,12 +1,15 @@
+import sqlite3
 import subprocess
 import sys
-from contextlib import ExitStack
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack, closing
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from labelflip_worker.errors import SetupError
+from labelflip_worker.store.database import Database
 from labelflip_worker.store.schema import metadata
 
 MIGRATE_ON_CUE = """
@@ -47,3 +50,20 @@ def test_a_newer_format_is_refused(store):
         connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
     with pytest.raises(SetupError, match="newer labelflip"):
         store.database.migrate()
+
+
+def test_erasing_waits_for_a_checkpoint_that_is_under_way(tmp_path):
+    path = tmp_path / "erased.db"
+    with closing(Database(f"sqlite:///{path}")) as database, ThreadPoolExecutor() as threads:
+        database.migrate()
+        with database.write() as connection:
+            connection.exec_driver_sql("CREATE TABLE cells AS SELECT 'sensitive'")
+        with closing(sqlite3.connect(path)) as reader:
+            reader.executescript("BEGIN; SELECT * FROM cells")  # It holds up whichever checkpoint is first.
+            with database.write() as connection:
+                connection.exec_driver_sql("DELETE FROM cells")
+            erasures = [threads.submit(database.erase_deleted) for _ in range(2)]
+            assert not wait(erasures, timeout=0.3).done
+        for erasure in erasures:
+            erasure.result()
+        assert path.with_name("erased.db-wal").stat().st_size == 0

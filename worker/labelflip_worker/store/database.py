@@ -1,6 +1,7 @@
 """Connections, transactions and migrations, on SQLite or PostgreSQL."""
 
 import sqlite3
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -9,9 +10,11 @@ from sqlalchemy import URL, Connection, Double, Table, create_engine, event, lit
 from sqlalchemy.dialects import postgresql, sqlite
 
 from labelflip_worker.errors import SetupError
+from labelflip_worker.logs import log
 from labelflip_worker.scratch import locked
 
 MIGRATION_LOCK = 0x6C666C70  # Any number that every labelflip process agrees on.
+SQLITE_WAIT_SECONDS = 30
 SECONDS_NOW = {
     "sqlite": "((julianday('now') - 2440587.5) * 86400)",
     "postgresql": "CAST(EXTRACT(EPOCH FROM clock_timestamp()) AS DOUBLE PRECISION)",
@@ -33,7 +36,7 @@ class Database:
             pool_pre_ping=not self.is_sqlite,
             pool_size=8,
             max_overflow=8,
-            connect_args={"timeout": 30}
+            connect_args={"timeout": SQLITE_WAIT_SECONDS}
             if self.is_sqlite
             else {"connect_timeout": 5, "tcp_user_timeout": 30_000},
         )
@@ -60,9 +63,16 @@ class Database:
 
     def erase_deleted(self) -> None:
         """Empties SQLite's write-ahead log, where deleted rows would stay readable."""
-        if self.is_sqlite:
-            with self.read() as connection:
-                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").close()
+        if not self.is_sqlite:
+            return
+        deadline = time.monotonic() + SQLITE_WAIT_SECONDS
+        with self.read() as connection:
+            # SQLite waits for readers and writers, but answers "busy" at once during another checkpoint.
+            while connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one().busy:
+                if time.monotonic() > deadline:
+                    log.warning("deleted rows not overwritten yet")
+                    return
+                time.sleep(0.01)
 
     def migrate(self) -> None:
         """Safe when several processes start together: one migrates while the others wait."""
