@@ -40,6 +40,8 @@ def boosted_trees(experiment: Experiment, options: RankOptions, flipped: Ints) -
         [isinstance(f, CategoryFeature) for f in problem.features], [c.shape[1] for c in columns]
     )
     table = np.hstack(columns)
+    # scikit-learn cannot bin a column that no training row fills; a constant teaches it as little.
+    table[:, np.isnan(table[experiment.train]).all(axis=0)] = 0
     everyone = Encoder.of([], len(table)).design(problem.role == Role.TRAIN)
 
     def figures(rows: Ints, log_odds: Floats) -> Figures:

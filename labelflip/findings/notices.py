@@ -32,7 +32,7 @@ def about_baseline(experiment: Experiment, baseline: Point, tolerance: float) ->
         yield Notice(
             code="privileged_worse_off",
             message=f"The group declared as privileged is the worse off (gap {figures.gap:+.3f}). "
-            "The ranking closes the gap all the same.",
+            "The ranking works to close the gap all the same.",
         )
     low, high = figures.gap_interval
     if low <= 0 <= high:

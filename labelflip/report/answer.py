@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from labelflip.model.experiment import beats_chance
 from labelflip.options import RankOptions
 from labelflip.report.words import Words, counted, percent
 from labelflip.results import Figures, Point, Result, RowCounts
@@ -62,7 +63,8 @@ def job_answer(result: Result, options: RankOptions) -> str:
     flipping = f"{stop.flips:,} of {total:,} labels ({percent(stop.flips / total)}) takes {effect}."
     if stop.reached:
         return f"Flipping {flipping}"
-    return f"The tolerance of {words.tolerance} is not reached with a useful model: flipping {flipping}"
+    caveat = "" if beats_chance(stop.validation) else " with a useful model"
+    return f"The tolerance of {words.tolerance} is not reached{caveat}: flipping {flipping}"
 
 
 def standing(evidence: list[Evidence], words: Words) -> str:

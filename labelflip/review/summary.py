@@ -82,10 +82,10 @@ def _advise(assessment: Assessment, figures: Figures, tolerance: float) -> Advic
     excess = np.inf if figures.gap is None else abs(figures.gap) - tolerance
     outlook = f"The next {len(ahead):,} rows are expected to close the soft gap by {gain:.3f}."
     reason: StopReason | None
-    if excess <= 0 and beats_chance(figures):
+    if excess <= 0 and beats_chance(figures) and not _has_one_class(assessment):
         reason, message = "tolerance_reached", f"The gap of {figures.gap:+.3f} is within {tolerance:g}."
     elif not len(ahead):
-        reason, message = "no_rows_left", "Every training row has a verdict."
+        reason, message = "no_rows_left", "Every training row has been judged or abstained on."
     elif len(assessment.verdicts.rows) >= _ENOUGH_VERDICTS and gain < min(_WORTHWHILE_GAIN, excess):
         reason = "unlikely_to_help"
         message = f"{outlook} The gap that is left does not seem to come from labels that reviewers change."
@@ -94,8 +94,21 @@ def _advise(assessment: Assessment, figures: Figures, tolerance: float) -> Advic
     return Advice(recommended=reason is not None, reason=reason, message=message, expected_gain=gain)
 
 
+def _has_one_class(assessment: Assessment) -> bool:
+    experiment = assessment.experiment
+    labels = experiment.problem.favorable[experiment.train]
+    labels[assessment.flipped] ^= True
+    return bool(labels.all() or not labels.any())
+
+
 def _about_current(assessment: Assessment, figures: Figures) -> Iterator[Notice]:
-    if not beats_chance(figures):
+    if _has_one_class(assessment):
+        yield Notice(
+            code="no_better_than_chance",
+            message="With the corrections, every training label is on one side, so the model decides "
+            "alike for everyone and its gap says nothing. Check the verdicts.",
+        )
+    elif not beats_chance(figures):
         yield Notice(
             code="no_better_than_chance",
             message="With the corrections, the model is no better than chance (balanced accuracy "

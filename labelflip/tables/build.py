@@ -7,6 +7,7 @@ from labelflip.arrays import Bools, Ints
 from labelflip.errors import OptionsError
 from labelflip.options import Label, ProblemOptions, RankOptions
 from labelflip.problem import Problem, Role
+from labelflip.tables.agreement import check_agreement
 from labelflip.tables.features import build_features
 from labelflip.tables.groups import assign_groups, check_groups
 from labelflip.tables.levels import NO_LEVEL, Levels, levels_of, unique_ids
@@ -34,6 +35,7 @@ def build_problem(
     given = {Role.TRAIN: table, Role.VALIDATION: validation, Role.TEST: test}
     sources = Sources({role: source for role, source in given.items() if source is not None})
     _check_distinct_columns(table, options)
+    disagreements = check_agreement(sources, options)
 
     labels = levels_of(sources.parts(options.label.column))
     rows = np.flatnonzero(labels.codes != NO_LEVEL)
@@ -77,7 +79,7 @@ def build_problem(
             }
         ),
         left_out=len(labels.codes) - len(rows),
-        notices=notices,
+        notices=[*disagreements, *notices],
     )
 
 

@@ -100,3 +100,12 @@ def test_a_gain_that_the_test_rows_do_not_show_is_called_so():
     assert "gain_not_confirmed" not in notices(rank(frame, **SPLIT))
     frame.loc[(frame["split"] == "test") & (frame["group"] == "b"), "x0"] -= 6
     assert "gain_not_confirmed" in notices(rank(frame, **SPLIT))
+
+
+def test_trees_ignore_a_column_that_no_training_row_fills():
+    frame = biased_table(600, 0).assign(part=["train"] * 400 + ["validation"] * 200)
+    late = np.where(frame["part"] == "train", np.nan, np.random.default_rng(0).normal(size=600))
+    request = {"split": {"column": "part"}, "boosted_trees": True, "holdout": 0}
+    with_it, without = (rank(table, **request).result for table in (frame.assign(late=late), frame))
+    assert "late" in with_it.features
+    assert with_it.carry_over[-1] == without.carry_over[-1]

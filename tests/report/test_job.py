@@ -78,7 +78,7 @@ def test_a_stop_at_zero():
 def test_a_stop_that_is_not_reached():
     run, page = ranked(tolerance=0)
     assert not run.result.stop.reached
-    assert page.answer.startswith("The tolerance of 0 points is not reached")
+    assert page.answer.startswith("The tolerance of 0 points is not reached: flipping")
     assert "Tolerance met" not in page.text
     assert all(notice.message in page.text for notice in run.result.notices)
 

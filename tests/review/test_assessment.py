@@ -130,3 +130,11 @@ def test_a_long_trajectory_is_thinned_evenly():
     counts = [point.reviewed for point in result.trajectory]
     assert (len(counts), counts[0], counts[-1]) == (MAX_POINTS, 0, 1000)
     assert np.diff(counts).max() <= 20
+
+
+@pytest.mark.parametrize("label", [True, False])
+def test_labels_all_on_one_side_do_not_reach_the_tolerance(label):
+    assessor = assessor_of()
+    result = summarise(assessor, assessor.assess(verdicts_on(range(2000), np.full(2000, label))))
+    assert result.stop.reason == "no_rows_left"
+    assert "no_better_than_chance" in {notice.code for notice in result.notices}
