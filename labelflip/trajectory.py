@@ -14,7 +14,7 @@ from labelflip.progress import Report, unreported
 from labelflip.results import Point, Stop
 from labelflip.threads import in_parallel
 
-_WALKS = 4
+_WALKS = 6
 # About as many close points cost as much as crossing the whole ranking.
 _POINTS_PER_SPAN = 300
 _SCAN_RATIO = 1.3
@@ -35,6 +35,8 @@ class Path:
         self._avoids_chance = options.method == "fewest_flips"
         loss = options.max_accuracy_loss
         self._min_accuracy = 0.0 if loss is None else self.points[0].validation.accuracy - loss - 1e-12
+        # On a small table, a wider block of refits costs hardly more.
+        self._probes = 2 if experiment.is_large else 7
         self._walk = Walk(experiment, order)
 
     def visit(self, counts: Iterable[int]) -> None:
@@ -57,7 +59,7 @@ class Path:
         costs = np.cumsum(np.diff(wanted, prepend=0) / len(self.order) + 1 / _POINTS_PER_SPAN)
         part = (costs * (_WALKS if is_large else 1) / (costs.max(initial=0) + 1e-9)).astype(int)
         in_parallel(
-            walk, [np.array(wanted)[part == at].tolist() for at in np.unique(part)], worthwhile=is_large
+            walk, [np.array(wanted)[part == at].tolist() for at in np.unique(part)[::-1]], worthwhile=is_large
         )
 
     def find_stop(self, landmarks: Iterable[int] = ()) -> Stop:
@@ -70,8 +72,8 @@ class Path:
         scan = np.geomspace(max(1, total // 300), total, 1 + int(np.log(300) / np.log(_SCAN_RATIO)))
         pending = sorted({*np.rint(scan).astype(int).tolist(), *landmarks})
         while (entry := self._first_entry()) is None and pending:
-            self.visit(pending[:8])
-            del pending[:8]
+            self.visit(pending[: self._probes])
+            del pending[: self._probes]
         while entry is None:
             # A gap with no sign, or a narrow dip, can hide an entry beside the fairest count.
             counts = sorted(self.points)
@@ -140,8 +142,7 @@ class Path:
                 return None
 
     def _between(self, low: int, high: int) -> list[int]:
-        # On a small table, a wider block of refits costs hardly more.
-        parts = 4 if self.experiment.is_large else 8
+        parts = self._probes + 1
         return sorted({low + (high - low) * step // parts for step in range(1, parts)} - {low})
 
 

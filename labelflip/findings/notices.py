@@ -55,7 +55,8 @@ def about_stop(stop: Stop, options: RankOptions) -> Iterator[Notice]:
         yield Notice(
             code="accuracy_bound",
             message=f"No set of flips was found that reaches the tolerance within max_accuracy_loss. "
-            f"The stop is the fairest set within that bound, with a gap of {figures.gap:+.3g}.",
+            f"The stop is the fairest set within that bound, with a gap of {figures.gap:+.3g}. "
+            "Widen the bound or the tolerance.",
         )
     elif not stop.reached:
         remedy = "" if options.method == "fewest_flips" else "the method fewest_flips, or "

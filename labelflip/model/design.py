@@ -96,7 +96,8 @@ class Design:
 
     def transposed_times(self, values: Floats) -> Floats:
         """X' @ values, for one column of values or several."""
-        product: Floats = self.dense.T @ values
+        # Unlike @, np.dot releases the GIL even when its result is small.
+        product: Floats = np.dot(self.dense.T, values)
         if not self._has_sparse:
             return product
         return np.concatenate([product, self._sparse_transposed_times(values)])
@@ -116,7 +117,7 @@ class Design:
         is_square = split > _NARROW and weights.min() >= 0
         for span, part in self.slices:
             weighted = part.dense * (np.sqrt(weights[span, None]) if is_square else weights[span, None])
-            gram[:split, :split] += weighted.T @ (weighted if is_square else part.dense)
+            gram[:split, :split] += np.dot(weighted.T, weighted if is_square else part.dense)
             if self._has_sparse:
                 weighted = part.dense * weights[span, None] if is_square else weighted
                 gram[split:, :split] += part._sparse_transposed_times(weighted)

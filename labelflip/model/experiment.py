@@ -155,5 +155,5 @@ class Experiment:
             f"The model is no better than chance (balanced accuracy {figures.balanced_accuracy:.3f}): "
             f"{passed:.1%} of its decisions are favourable, against {share:.1%} of the labels. "
             f"Set model.threshold to about {np.clip(share, 1e-4, 1 - 1e-4):.4g}, "
-            "or add features that predict the label.",
+            "add features that predict the label, or raise model.C if you have lowered it.",
         )

@@ -67,10 +67,10 @@ class Objective:
             buffer = part.times(negated)
             if buffer.max() > _LARGEST_EXPONENT:
                 np.minimum(buffer, _LARGEST_EXPONENT, out=buffer)
-            value -= counts @ buffer
+            value -= np.dot(counts, buffer)
             np.exp(buffer, out=buffer)
             buffer += 1
-            value += counts @ np.log(buffer)
+            value += np.dot(counts, np.log(buffer))
             np.divide(counts[:, None], buffer, out=buffer)
             gradient += part.transposed_times(buffer)
         return value, gradient

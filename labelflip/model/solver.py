@@ -9,7 +9,7 @@ square root of its leverage.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dtrtri
+from scipy.linalg.lapack import dtrtri
 
 from labelflip.arrays import Bools, Floats, Ints
 from labelflip.errors import ModelError
@@ -17,8 +17,10 @@ from labelflip.model.objective import Objective
 
 CONVERGED = 1e-5
 
+_SMALL_MATRIX = 100
 _MEMORY = 6
 _SHARED_PASSES = 30
+_WARM_PASSES = 20
 _PASSES_PER_HESSIAN = 12
 _QUASI_NEWTON_HESSIANS = 5
 _MAX_HESSIANS = 200
@@ -34,14 +36,25 @@ class Curvature:
     def at(cls, objective: Objective, theta: Floats) -> "Curvature":
         hessian = objective.hessian(theta)
         hessian[0, 0] += 1e-14  # The intercept has no penalty, and no curvature where every row is certain.
-        lower, failed = dpotrf(hessian.T, lower=1, overwrite_a=1, clean=1)
-        if failed:
-            raise _not_converged()
-        return cls(dtrtri(lower, lower=1, overwrite_c=1)[0])
+        try:
+            return cls(_invert_lower(np.linalg.cholesky(hessian)))
+        except np.linalg.LinAlgError:
+            raise _not_converged() from None
 
     def solve(self, vectors: Floats) -> Floats:
         """The inverse-Hessian product H^-1 vectors."""
         return self.whiten.T @ (self.whiten @ vectors)
+
+
+def _invert_lower(lower: Floats) -> Floats:
+    """In place, by halves. On a large matrix, SciPy's routine would hold the GIL for too long."""
+    if len(lower) <= _SMALL_MATRIX:
+        lower[:] = dtrtri(lower, lower=1)[0]
+    else:
+        half = len(lower) // 2
+        first, second = _invert_lower(lower[:half, :half]), _invert_lower(lower[half:, half:])
+        lower[half:, :half] = -second @ (lower[half:, :half] @ first)
+    return lower
 
 
 @dataclass(frozen=True)
@@ -51,16 +64,23 @@ class Fit:
     curvature: Curvature
 
 
-def fit(objective: Objective, label_sums: Floats) -> Fit:
-    """The optimum, with the Hessian at the optimum."""
-    theta = np.zeros(objective.design.width)
+def fit(objective: Objective, label_sums: Floats, tolerance: float = CONVERGED / 1000) -> Fit:
+    """The optimum from a cold start, with the Hessian at the optimum."""
+    theta: Floats = np.zeros(objective.design.width)
     theta[0] = np.log((label_sums[0] + 0.5) / (objective.counts.sum() - label_sums[0] + 0.5))
-    found = _newton(
-        objective, label_sums, theta, Curvature.at(objective, theta), CONVERGED / 1000, _MAX_HESSIANS
-    )
-    if found is None:
-        raise _not_converged()
-    return found
+    passes, was_converged = _PASSES_PER_HESSIAN * _patience(objective), False
+    for number in range(_MAX_HESSIANS):
+        curvature = Curvature.at(objective, theta)
+        # Near separation, L-BFGS can zigzag where plain damped Newton steps get through.
+        memory = _MEMORY if number < _QUASI_NEWTON_HESSIANS else 0
+        thetas, converged = _descend(
+            objective, label_sums[:, None], theta, curvature, tolerance, passes, memory
+        )
+        theta = thetas[:, 0]
+        if was_converged and converged[0]:
+            return Fit(theta, label_sums, curvature)
+        was_converged = converged[0]
+    raise _not_converged()
 
 
 def refit(
@@ -78,38 +98,14 @@ def refit(
 
 def move(objective: Objective, label_sums: Floats, near: Fit, tolerance: float = CONVERGED) -> Fit:
     """A refit with a Hessian of its own, to serve as `near` for the refits around it."""
-    # A saturated model has no curvature to go by, and is a worse start than none.
-    found = _newton(objective, label_sums, near.theta, near.curvature, tolerance, _QUASI_NEWTON_HESSIANS)
-    return found or fit(objective, label_sums)
-
-
-def _newton(
-    objective: Objective,
-    label_sums: Floats,
-    theta: Floats,
-    curvature: Curvature,
-    tolerance: float,
-    hessians: int,
-) -> Fit | None:
-    """Descends, with a new Hessian every few passes, until the newest one confirms convergence."""
-    was_converged = False
-    for number in range(hessians):
-        # Near separation, L-BFGS can zigzag where plain damped Newton steps get through.
-        memory = _MEMORY if number < _QUASI_NEWTON_HESSIANS else 0
-        thetas, converged = _descend(
-            objective,
-            label_sums[:, None],
-            theta,
-            curvature,
-            tolerance,
-            _PASSES_PER_HESSIAN * _patience(objective),
-            memory,
-        )
-        theta = thetas[:, 0]
-        if was_converged and converged[0]:
-            return Fit(theta, label_sums, curvature)
-        curvature, was_converged = Curvature.at(objective, theta), converged[0]
-    return None
+    passes = _WARM_PASSES * _patience(objective)
+    thetas, converged = _descend(
+        objective, label_sums[:, None], near.theta, near.curvature, tolerance, passes
+    )
+    if not converged[0]:
+        # A saturated model has no curvature to go by, and is a worse start than none.
+        return fit(objective, label_sums, tolerance)
+    return Fit(thetas[:, 0], label_sums, Curvature.at(objective, thetas[:, 0]))
 
 
 def problems_per_block(objective: Objective) -> int:

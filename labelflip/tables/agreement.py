@@ -11,6 +11,9 @@ from labelflip.tables.levels import NO_LEVEL, levels_of
 from labelflip.tables.names import listing, quote
 from labelflip.tables.sources import Sources, describe
 
+_FEW_ROWS = 10
+_RARE_SHARE = 0.1
+
 
 def check_agreement(sources: Sources, options: ProblemOptions) -> list[Notice]:
     """A label or group in other words would quietly count as unfavourable or as protected."""
@@ -25,8 +28,10 @@ def check_agreement(sources: Sources, options: ProblemOptions) -> list[Notice]:
 def _compare(sources: Sources, name: str) -> Iterator[Notice]:
     levels = levels_of(sources.parts(name))
     ends = np.cumsum([table.rows for table in sources.tables.values()])
-    known, *others = (np.setdiff1d(codes, [NO_LEVEL]) for codes in np.split(levels.codes, ends[:-1]))
-    for role, held in zip(list(sources.tables)[1:], others, strict=True):
+    training, *others = (codes[codes != NO_LEVEL] for codes in np.split(levels.codes, ends[:-1]))
+    known = np.unique(training)
+    for role, codes in zip(list(sources.tables)[1:], others, strict=True):
+        held = np.unique(codes)
         unseen = np.setdiff1d(held, known)
         if not len(unseen) or not len(known):
             continue
@@ -34,7 +39,8 @@ def _compare(sources: Sources, name: str) -> Iterator[Notice]:
             f"{describe(role)} has {listing(levels.decode(unseen).to_list())} in column {quote(name)}, "
             f"where the training table has only {listing(levels.decode(known).to_list())}."
         )
-        # A single new value may be a rare one; several, and none in common, are another vocabulary.
-        if len(unseen) == len(held) > 1:
+        # A new value may be a rare one. A common one, or several and none in common, are another vocabulary.
+        is_common = np.isin(codes, unseen).sum() >= max(_FEW_ROWS, _RARE_SHARE * len(codes))
+        if is_common or len(unseen) == len(held) > 1:
             raise OptionsError("column_values_differ", f"{found} Write the values alike in both tables.")
         yield Notice(code="unseen_values", message=f"{found} Each counts as a value of its own.")

@@ -31,3 +31,8 @@ def test_a_value_that_training_lacks_is_named():
 
 def test_letter_case_is_no_difference():
     assert unseen_values("test", OTHER.with_columns(pl.col("gender", "approved").str.to_uppercase())) == []
+
+
+def test_one_common_value_in_another_spelling_is_refused():
+    with pytest.raises(OptionsError, match='has "man" in column "gender"'):
+        unseen_values("validation", OTHER.with_columns(pl.col("gender").replace("male", "man")))

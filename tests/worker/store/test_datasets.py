@@ -40,3 +40,25 @@ def test_an_idempotency_key_is_taken_once_for_each_tenant(store):
         assert find_resource(connection, IdempotencyKey("theirs", "key", "request")) is None
         with pytest.raises(InputError, match="different request"):
             find_resource(connection, IdempotencyKey(TENANT, "key", "another request"))
+
+
+def test_a_file_that_cannot_be_removed_holds_up_no_other(store, monkeypatch):
+    names = []
+    for _ in range(3):
+        with datasets.reserve_dataset(store) as abandoned:
+            names.append(table_file(abandoned))
+            write_file(store, names[-1])
+    backdate(store, schema.discarded_files.c.due_at, 10**6)
+    remove = type(store.files).remove
+
+    def remove_all_but_one(files, name):
+        if name == names[1]:
+            raise PermissionError
+        remove(files, name)
+
+    with monkeypatch.context() as patched:
+        patched.setattr(type(store.files), "remove", remove_all_but_one)
+        discards.remove_due(store)
+    assert [has_file(store, name) for name in names] == [False, True, False]
+    discards.remove_due(store)
+    assert not has_file(store, names[1])

@@ -23,13 +23,16 @@ def keep(store: Store, connection: Connection, name: str) -> None:
     connection.execute(note.returning(notes.c.name)).one()
 
 
-def remove_now(store: Store, names: Iterable[str]) -> None:
-    """Does not wait for the notes to fall due, and leaves any failure to them."""
-    try:
-        for name in names:
+def remove_now(store: Store, names: Iterable[str]) -> list[str]:
+    """Gives the names that are gone. A file that cannot be removed keeps its note, and holds up no other."""
+    removed = []
+    for name in names:
+        try:
             store.files.remove(name)
-    except Exception:
-        log.warning("file not removed yet", exc_info=True)
+            removed.append(name)
+        except Exception:
+            log.warning("file not removed yet", exc_info=True)
+    return removed
 
 
 def remove_due(store: Store) -> None:
@@ -37,8 +40,6 @@ def remove_due(store: Store) -> None:
         names = connection.scalars(
             select(notes.c.name).where(notes.c.due_at < store.database.now).limit(1000)
         ).all()
-    for name in names:
-        store.files.remove(name)
-    if names:
+    if removed := remove_now(store, names):
         with store.database.write() as connection:
-            connection.execute(delete(notes).where(notes.c.name.in_(names)))
+            connection.execute(delete(notes).where(notes.c.name.in_(removed)))
