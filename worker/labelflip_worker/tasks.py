@@ -28,6 +28,16 @@ from labelflip_worker.store.rankings import read_ranking, save_ranking
 MAX_CACHED_CELLS = 5_000_000
 MAX_CACHED_PROBLEMS = 3
 
+_NOT_IN_A_PROBLEM = {
+    "method",
+    "model",
+    "tolerance",
+    "holdout",
+    "score_tolerance",
+    "max_accuracy_loss",
+    "boosted_trees",
+}
+
 # Datasets never change and ids are never reused, so neither cache can go stale.
 _small_tables: dict[str, Table] = {}
 _problems: dict[str, Problem] = {}  # Least recently used first.
@@ -97,8 +107,8 @@ def stored_table(files: Files, dataset_id: str) -> Table:
 
 
 def stored_problem(files: Files, request: ProblemRequest, limits: Limits) -> Problem:
-    """Jobs that differ only in their method share one problem. Runner.release_memory bounds the bytes."""
-    key = request.model_dump_json(exclude={"method"})
+    """Jobs that differ only in how they rank share a problem. Runner.release_memory bounds the bytes."""
+    key = request.model_dump_json(exclude=_NOT_IN_A_PROBLEM | (set() if request.text else {"seed"}))
     if (problem := _problems.pop(key, None)) is None:
         dataset_id, validation_id, test_id = request.dataset_ids
         validation, test = (
