@@ -45,19 +45,20 @@ def rank(experiment: Experiment, options: RankOptions, report: Report) -> Rankin
         min_accuracy = 0.0 if loss is None else baseline.accuracy - loss + min(margin, loss / 2)
         return judge(lambda span: _by_support(find_support(experiment, gap, min_accuracy, sharpness, span)))
 
-    stops = [search(sharpness, aim * options.tolerance, margin) for sharpness, aim, margin in _SEARCHES]
+    for sharpness, aim, margin in _SEARCHES:
+        search(sharpness, aim * options.tolerance, margin)
     for sharpness, aim, margin in _RETRIES:
-        if not any(stop.reached for stop in stops):
-            stops.append(search(sharpness, aim * options.tolerance, margin))
+        if not any(stop.reached for stop, _ in judged):
+            search(sharpness, aim * options.tolerance, margin)
     for method in _RIVALS:
-        stops.append(judge(partial(method.rank, experiment, options)))
+        judge(partial(method.rank, experiment, options))
     # Goals that conflict make a search erratic, so bisect for the smallest gap that does not conflict.
     too_small = options.tolerance
     for _ in range(_COMPROMISES):
-        if (fairest := min(map(_demerit, stops))[0]) > 0:
+        if (fairest := min(_demerit(stop)[0] for stop, _ in judged)) > 0:
             gap = (too_small + fairest) / 2
-            stops.append(search(6.0, gap, 0.0005))
-            too_small = too_small if _demerit(stops[-1])[0] <= gap else gap
+            if _demerit(search(6.0, gap, 0.0005))[0] > gap:
+                too_small = gap
     stop, best = min(judged, key=lambda each: _demerit(each[0]))
     return Ranking(best.order, best.scores, landmarks=(stop.flips,))
 
