@@ -18,7 +18,7 @@ import labelflip
 from benchmarks import generated
 from benchmarks.baseline import Pipeline, Setup
 from benchmarks.common import SPLIT, Request, dataset, print_table, with_split
-from labelflip.methods import METHODS
+from labelflip.ranking.methods import METHODS
 from labelflip.results import Result
 from tests.support.client import EXAMPLE_REQUEST
 

@@ -20,14 +20,15 @@ from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from benchmarks.common import PAPER_DATASETS, dataset_file, print_table
 from labelflip.arrays import Bools, Floats, Ints
 from labelflip.findings.conditions import Conditions
-from labelflip.methods import METHODS
-from labelflip.model.experiment import Experiment
-from labelflip.model.solver import refit
+from labelflip.learners.experiment import Experiment
+from labelflip.learners.logistic.solver import refit
 from labelflip.options import RankOptions
 from labelflip.problem import PRIVILEGED, PROTECTED, Problem, Role
+from labelflip.problem.build import build_problem
+from labelflip.ranking.methods import METHODS
 from labelflip.review.assessment import Assessment, Assessor
 from labelflip.review.verdicts import Verdicts
-from labelflip.tables import build_problem, read_table
+from labelflip.tables.read import read_table
 from labelflip.threads import one_blas_thread
 
 RANKINGS = ("cleanlab", "static ExpU", "review")

@@ -20,7 +20,7 @@ from benchmarks import generated, interfaces, ratios
 from benchmarks.common import PAPER_DATASETS, Request, dataset, duration, print_table, timed, without_group
 from benchmarks.service import running_service
 from labelflip import example_table
-from labelflip.methods import METHODS
+from labelflip.ranking.methods import METHODS
 from tests.support.client import expect
 
 

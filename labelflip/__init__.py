@@ -7,8 +7,8 @@ from labelflip.errors import InputError, LabelflipError, LimitError, ModelError,
 
 if TYPE_CHECKING:
     from labelflip.example import example_table
-    from labelflip.library import rank
-    from labelflip.run import Outcome
+    from labelflip.library.rank import rank
+    from labelflip.ranking.run import Outcome
 
 __all__ = [
     "InputError",
@@ -23,7 +23,7 @@ __all__ = [
 ]
 
 # Loaded on first use, so that reading the options, as `labelflip --help` does, needs no NumPy.
-_MODULES = {"Outcome": "run", "example_table": "example", "rank": "library"}
+_MODULES = {"Outcome": "ranking.run", "example_table": "example", "rank": "library.rank"}
 
 
 def __getattr__(name: str) -> Any:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, field_validator, model_validator
 
 Value = bool | int | float | str
 Method = Literal["random", "entropy", "imp_if", "massaging", "retrain", "expu", "fewest_flips"]
@@ -127,4 +127,97 @@ class RankOptions(ProblemOptions):
     def _bound_has_its_method(self) -> Self:
         if self.max_accuracy_loss is not None and self.method != "fewest_flips":
             raise ValueError("max_accuracy_loss needs the method fewest_flips")
+        return self
+
+
+class ReadOptions(Options):
+    encoding: str | None = None
+    """The text encoding, such as cp1252. By default UTF-8, or what a byte-order mark says."""
+    separator: Literal[",", ";", "|", "tab"] | None = None
+    """What stands between the cells of a CSV file. By default, the one that gives even rows."""
+    header_row: int | None = Field(default=None, ge=1)
+    """The row that holds the column names, counted from 1. By default, the first that is not a title."""
+    sheet: str | None = None
+    """The name of the sheet to read, if a workbook has several."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark. By default, the one that the table's numbers show."""
+    missing: str | None = None
+    """The texts that mark a missing cell, separated by commas, in place of the usual ones such as NA."""
+    item_column: str | None = None
+    """For a table with one row per annotation: the column that says which item was annotated."""
+    annotator_column: str | None = None
+    """With item_column: the column that says who annotated. Without it, every row is one vote."""
+    label_column: str | None = None
+    """With item_column: the column that holds the annotator's label."""
+    time_column: str | None = None
+    """With item_column: when each annotation was made. Without it, a later row is a later annotation."""
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_a_text_encoding(cls, encoding: str | None) -> str | None:
+        try:
+            "a".encode("utf-8" if encoding is None else encoding)
+        except (LookupError, ValueError):
+            raise ValueError("not a known text encoding; try utf-8, cp1252 or utf-16") from None
+        return encoding
+
+    @model_validator(mode="after")
+    def _names_items_and_labels_together(self) -> Self:
+        named = (self.item_column, self.label_column, self.annotator_column, self.time_column)
+        if any(name is not None for name in named) and None in named[:2]:
+            raise ValueError("a table with one row per annotation needs both item_column and label_column")
+        return self
+
+
+DEFAULT_READ_OPTIONS = ReadOptions()
+
+
+class Limits(Options):
+    max_bytes: int = Field(default=2**30, gt=0)
+    """The largest file in bytes, both as sent and after decompression."""
+    max_rows: int = Field(default=5_000_000, gt=0)
+    """The most rows in a table."""
+    max_columns: int = Field(default=10_000, gt=0)
+    """The most columns in a table."""
+    max_cells: int = Field(default=250_000_000, gt=0)
+    """The most cells in a table. Each number in a vector counts as one."""
+    max_cell_length: int = Field(default=1_000_000, gt=0)
+    """The most characters in one cell."""
+    max_json_depth: int = Field(default=32, gt=0)
+    """How deeply the lists and objects of a JSON record may nest."""
+    max_width: int = Field(default=6_000, gt=0)
+    """The most encoded columns in a job: one for each number, category level and vector element."""
+    max_dense_bytes: int = Field(default=2**31, gt=0)
+    """The most memory for one copy of a job's numbers, vectors and text features, at 8 bytes a value."""
+    max_groups: int = Field(default=50, ge=2)
+    """The most groups that a job compares."""
+
+
+DEFAULT_LIMITS = Limits()
+
+
+class Verdict(Options):
+    """One reviewer's answer about one row."""
+
+    model_config = ConfigDict(json_schema_extra={"examples": [{"index": 17, "label": "yes"}]})
+
+    index: Annotated[int, Field(ge=0, strict=True)] | None = None
+    """The row's 0-based position in the uploaded table."""
+    id: Value | None = None
+    """The row's value of `id_column`, in place of `index`."""
+    label: Value | None = None
+    """The label that the reviewer holds to be right, changed or not."""
+    abstain: bool = False
+    """In place of `label`: retires the row unjudged."""
+    reviewer: Annotated[str, Field(max_length=255)] | int | None = None
+    decided_at: AwareDatetime | None = None
+    """When the reviewer decided, with a time zone. Only a verdict that has this can replace another."""
+    note: str | None = Field(default=None, max_length=10_000)
+
+    @model_validator(mode="after")
+    def _has_a_row_and_an_answer(self) -> Self:
+        if self.index is None and self.id is None:
+            raise ValueError("give the row's index or its id")
+        if self.abstain == (self.label is not None):
+            raise ValueError('give either label or "abstain": true')
         return self

@@ -8,9 +8,10 @@ from fairlearn.metrics import MetricFrame, false_positive_rate, selection_rate, 
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import precision_score
 
-from labelflip.model.experiment import Experiment
+from labelflip.learners.experiment import Experiment
 from labelflip.options import RankOptions
-from labelflip.tables import build_problem, table_from_frame
+from labelflip.problem.build import build_problem
+from labelflip.tables import table_from_frame
 
 REQUEST = {"label": {"column": "y", "favorable": 1}, "group": {"column": "group", "privileged": ["a"]}}
 MANY_GROUPS = {"group": {"column": "group"}}

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from labelflip.arrays import Floats, Ints
-from labelflip.model.encoding import Encoder
-from labelflip.model.evaluation import Evaluation
-from labelflip.model.experiment import Experiment, compared_groups
-from labelflip.model.solver import refit
+from labelflip.fairness.evaluation import Evaluation
+from labelflip.learners.experiment import Experiment, compared_groups
+from labelflip.learners.logistic.encoding import Encoder
+from labelflip.learners.logistic.solver import refit
 from labelflip.options import RankOptions
 from labelflip.problem import CategoryFeature, Feature, Problem, Role
 from labelflip.results import CarryOver, Figures, Point

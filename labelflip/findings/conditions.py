@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from labelflip.arrays import Bools, Floats, Ints
-from labelflip.model.design import Sparse
+from labelflip.learners.logistic.design import Sparse
 from labelflip.options import Value
 from labelflip.problem import CategoryFeature, Feature, NumberFeature
 from labelflip.results import Condition

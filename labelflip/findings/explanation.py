@@ -7,7 +7,7 @@ import numpy as np
 from labelflip.findings.conditions import Conditions
 from labelflip.findings.proxies import find_proxies
 from labelflip.findings.subgroups import find_subgroups
-from labelflip.model.experiment import Experiment
+from labelflip.learners.experiment import Experiment
 from labelflip.options import Value
 from labelflip.problem import CategoryFeature, Feature, Problem
 from labelflip.results import Proxy, Subgroup

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from labelflip.model.experiment import Experiment, beats_chance
+from labelflip.learners.experiment import Experiment, beats_chance
 from labelflip.options import RankOptions
 from labelflip.problem import MIN_GROUP_ROWS
 from labelflip.results import CarryOver, Figures, Holdout, Notice, Point, Stop

@@ -11,8 +11,8 @@ from scipy.sparse import csr_array
 
 from labelflip.arrays import Bools, Floats, Ints
 from labelflip.findings.conditions import Conditions
-from labelflip.model.experiment import Experiment
-from labelflip.model.solver import refit
+from labelflip.learners.experiment import Experiment
+from labelflip.learners.logistic.solver import refit
 from labelflip.problem import MIN_GROUP_ROWS
 from labelflip.results import Condition, Subgroup
 

@@ -10,6 +10,7 @@ from markupsafe import Markup
 from pydantic import BaseModel
 
 from labelflip.report import words
+from labelflip.wording import visible
 
 _STYLESHEET = files("labelflip.report").joinpath("templates/report.css").read_text(encoding="utf-8")
 _STYLESHEET_HASH = b64encode(sha256(_STYLESHEET.encode()).digest()).decode()
@@ -34,7 +35,7 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
     auto_reload=False,
-    finalize=lambda value: words.visible(value) if type(value) is str else value,
+    finalize=lambda value: visible(value) if type(value) is str else value,
 )
 _TEMPLATES.globals |= {"stylesheet": Markup(_STYLESHEET), "policy": CONTENT_SECURITY_POLICY}
 _TEMPLATES.filters |= {

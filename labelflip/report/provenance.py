@@ -6,7 +6,7 @@ from datetime import datetime
 from functools import cache
 from importlib.metadata import version
 
-from labelflip.tables.read_options import ReadOptions
+from labelflip.options import ReadOptions
 
 _LIBRARIES = ("labelflip", "numpy", "scipy", "polars", "pyarrow", "scikit-learn")
 

@@ -6,7 +6,7 @@ from labelflip.report.charts import chart_pair, row_lines
 from labelflip.report.page import render
 from labelflip.report.provenance import Provenance
 from labelflip.report.words import Words, counted
-from labelflip.review.results import ReviewResult
+from labelflip.results import ReviewResult
 
 
 def review_report(result: ReviewResult, options: ProblemOptions, provenance: Provenance | None = None) -> str:

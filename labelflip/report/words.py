@@ -1,12 +1,11 @@
 """Figures, groups and rates in a reader's words. All of it is plain text, for a page or a terminal."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from labelflip.options import Cut, Method, Metric, ProblemOptions, Value
 from labelflip.results import GroupSummary, Interval
-from labelflip.tables.names import shorten, tidy
+from labelflip.wording import shorten, tidy
 
 UNDEFINED = "undefined"
 METHOD_NAMES: dict[Method, str] = {
@@ -20,13 +19,6 @@ METHOD_NAMES: dict[Method, str] = {
 }
 _LISTED_VALUES = 4
 _SIGNS = {"gt": (">", "≤"), "ge": ("≥", "<"), "lt": ("<", "≥"), "le": ("≤", ">")}
-# Control characters, line breaks, marks that reorder the text after them, and halves of surrogate pairs.
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def visible(text: str) -> str:
-    """The text with each character that could act on a terminal, or disguise its neighbours, spelled out."""
-    return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 def percent(share: float | None) -> str:

@@ -10,16 +10,16 @@ from functools import cached_property
 import numpy as np
 
 from labelflip.arrays import Bools, Floats, Ints
+from labelflip.fairness.evaluation import Evaluation
+from labelflip.fairness.metrics import Contrast, ratio
 from labelflip.findings.conditions import Conditions
-from labelflip.methods.ranking import best_first
-from labelflip.model.encoding import Encoder
-from labelflip.model.evaluation import Evaluation
-from labelflip.model.experiment import Experiment, compared_groups
-from labelflip.model.metrics import Contrast, ratio
-from labelflip.model.objective import sigmoid
-from labelflip.model.solver import Fit, move
+from labelflip.learners.experiment import Experiment, compared_groups
+from labelflip.learners.logistic.encoding import Encoder
+from labelflip.learners.logistic.objective import sigmoid
+from labelflip.learners.logistic.solver import Fit, move
 from labelflip.options import ProblemOptions
 from labelflip.problem import NO_GROUP, Problem, Role
+from labelflip.ranking.order import best_first
 from labelflip.results import Point
 from labelflip.review.verdicts import Verdicts
 from labelflip.review.wrong_labels import Evidence, WrongLabelModel, learn

@@ -6,11 +6,10 @@ import numpy as np
 import polars as pl
 
 from labelflip.findings.notices import about_baseline
-from labelflip.model.experiment import beats_chance
-from labelflip.results import Figures, Notice
+from labelflip.learners.experiment import beats_chance
+from labelflip.ranking.run import flip_counts, row_counts
+from labelflip.results import Advice, Figures, Notice, ReviewPoint, ReviewResult, StopReason
 from labelflip.review.assessment import Assessment, Assessor
-from labelflip.review.results import Advice, ReviewPoint, ReviewResult, StopReason
-from labelflip.run import flip_counts, row_counts
 
 MAX_POINTS = 100
 

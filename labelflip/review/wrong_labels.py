@@ -21,9 +21,9 @@ from scipy.special import chdtri
 
 from labelflip.arrays import Bools, Floats, Ints
 from labelflip.findings.conditions import Conditions
-from labelflip.model.design import Design
-from labelflip.model.objective import Objective, sigmoid, slope
-from labelflip.model.solver import Fit, fit
+from labelflip.learners.logistic.design import Design
+from labelflip.learners.logistic.objective import Objective, sigmoid, slope
+from labelflip.learners.logistic.solver import Fit, fit
 
 # The priors' standard deviations.
 _LEVEL_SPREAD = 2.0

@@ -9,11 +9,12 @@ from datetime import UTC, datetime
 import polars as pl
 
 from labelflip.errors import TableError
-from labelflip.tables import label_studio
+from labelflip.labels import label_studio
+from labelflip.options import ReadOptions
+from labelflip.tables.inference.spelling import fold
 from labelflip.tables.levels import exact_ids, exact_texts
-from labelflip.tables.names import find_name, quote
-from labelflip.tables.read_options import ReadOptions
-from labelflip.tables.spelling import fold
+from labelflip.tables.names import find_name
+from labelflip.wording import quote
 
 Cells = dict[str, pl.Series]
 

@@ -9,11 +9,18 @@ import polars as pl
 
 from labelflip.arrays import Ints
 from labelflip.errors import OptionsError
-from labelflip.tables.names import listing, quote
-from labelflip.tables.nested import as_text
-from labelflip.tables.recognize import LARGEST_EXACT_INTEGER
-from labelflip.tables.spelling import commonest_spellings, is_missing, strip, tally, translate, unify
+from labelflip.tables.inference.nested import as_text
+from labelflip.tables.inference.recognize import LARGEST_EXACT_INTEGER
+from labelflip.tables.inference.spelling import (
+    commonest_spellings,
+    is_missing,
+    strip,
+    tally,
+    translate,
+    unify,
+)
 from labelflip.tables.table import Column
+from labelflip.wording import listing, quote
 
 NO_LEVEL = -1
 

@@ -6,11 +6,11 @@ import polars as pl
 
 from labelflip.errors import OptionsError
 from labelflip.options import Value
+from labelflip.tables.inference.numbers import bare_numbers, parse_numbers
+from labelflip.tables.inference.spelling import fold, strip
 from labelflip.tables.levels import Levels, levels_of, unique_ids
-from labelflip.tables.names import listing, quote, well_formed
-from labelflip.tables.numbers import bare_numbers, parse_numbers
-from labelflip.tables.spelling import fold, strip
 from labelflip.tables.table import Table
+from labelflip.wording import listing, quote, well_formed
 
 _TRUTH = {
     "true": True,

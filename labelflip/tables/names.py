@@ -1,43 +1,11 @@
-"""Column names, and how names and cells are quoted in messages."""
+"""Column names: made from headings, and found again from a caller's spelling."""
 
 import difflib
-import json
-import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable
-from itertools import islice
 
 from labelflip.errors import OptionsError, TableError
-
-_LONGEST_QUOTE = 60
-_LONGEST_LIST = 12
-
-
-def shorten(text: str) -> str:
-    return text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "…"
-
-
-def quote(value: object) -> str:
-    """A value as a request would spell it."""
-    value = shorten(value) if isinstance(value, str) else value
-    return well_formed(json.dumps(value, ensure_ascii=False, default=str))
-
-
-def well_formed(text: str) -> str:
-    """JSON can hold half of an emoji's surrogate pair, which UTF-8 cannot."""
-    return text if text.isascii() else text.encode(errors="replace").decode()
-
-
-def listing(values: Collection[object]) -> str:
-    shown = ", ".join(quote(value) for value in islice(values, _LONGEST_LIST))
-    more = len(values) - _LONGEST_LIST
-    return f"{shown} and {more:,} more" if more > 0 else shown
-
-
-def tidy(name: str) -> str:
-    return " ".join(
-        unicodedata.normalize("NFC", well_formed(name)).replace("\ufeff", "").replace("\0", "").split()
-    )
+from labelflip.wording import listing, quote, shorten, tidy
 
 
 def column_names(headings: Iterable[str | None]) -> list[str]:

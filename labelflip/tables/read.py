@@ -9,15 +9,16 @@ from typing import Any
 import polars as pl
 
 from labelflip.errors import TableError
+from labelflip.options import DEFAULT_LIMITS, DEFAULT_READ_OPTIONS, Limits, ReadOptions
 from labelflip.tables.annotations import one_row_per_item
-from labelflip.tables.archives import is_workbook, unpack
-from labelflip.tables.header import no_rows
-from labelflip.tables.infer import infer_columns
-from labelflip.tables.limits import DEFAULT_LIMITS, Limits, check_bytes, check_shape, past_limit
-from labelflip.tables.names import column_names, quote
-from labelflip.tables.read_options import DEFAULT_READ_OPTIONS, ReadOptions
-from labelflip.tables.records import read_records, series_of
+from labelflip.tables.formats.archives import is_workbook, unpack
+from labelflip.tables.formats.header import no_rows
+from labelflip.tables.formats.records import read_records, series_of
+from labelflip.tables.inference.columns import infer_columns
+from labelflip.tables.limits import check_bytes, check_shape, past_limit
+from labelflip.tables.names import column_names
 from labelflip.tables.table import PLAIN_CSV, Dialect, Table
+from labelflip.wording import quote
 
 # A comment or a code fence before JSON is an error in JSON, not the start of a CSV file.
 _JSON_START = re.compile(r'\ufeff?\s*((//|```).*\n\s*)*(\{\s*["}]|\[\s*([\[\]{]|$))')
@@ -73,11 +74,11 @@ def _read_cells(
         start = file.read(4096)
     # Each reader is imported when needed, because Arrow and the workbook reader are slow to load.
     if start.startswith(b"PAR1") and not start[4:5].isalnum():
-        from labelflip.tables.parquet import read_parquet
+        from labelflip.tables.formats.parquet import read_parquet
 
         return read_parquet(path, limits, subject), PLAIN_CSV
     if is_workbook(path):
-        from labelflip.tables.workbook import read_workbook
+        from labelflip.tables.formats.workbook import read_workbook
 
         return read_workbook(path, options, limits, subject), PLAIN_CSV
     if start.startswith(b"\xd0\xcf\x11\xe0"):
@@ -89,7 +90,7 @@ def _read_cells(
     try:
         if _JSON_START.match(start.decode(encoding, errors="ignore")):
             return read_records(path, encoding, limits), PLAIN_CSV
-        from labelflip.tables.delimited import read_delimited
+        from labelflip.tables.formats.delimited import read_delimited
 
         return read_delimited(path, encoding, options, limits)
     except UnicodeError:

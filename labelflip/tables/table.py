@@ -7,22 +7,8 @@ from typing import Literal, Self
 import polars as pl
 from pydantic import Field
 
-from labelflip.options import Value
-from labelflip.results import Record
+from labelflip.results import ColumnInfo, ColumnType, Record
 from labelflip.tables.names import find_name
-
-ColumnType = Literal["number", "category", "boolean", "date", "text", "vector"]
-
-
-class ColumnInfo(Record):
-    name: str
-    type: ColumnType
-    missing: int
-    """Cells that are empty or hold a marker such as NA."""
-    distinct: int
-    """Different values, apart from missing ones. Spellings of one value count once."""
-    examples: list[Value]
-    """The first few different values. Long texts and vectors are cut short."""
 
 
 class Strays(Record):

@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 
 from labelflip.arrays import Ints
+from labelflip.tables.inference.nested import as_text
+from labelflip.tables.inference.spelling import tally
 from labelflip.tables.levels import levels_of
 from labelflip.tables.matching import require_levels
-from labelflip.tables.nested import as_text
-from labelflip.tables.spelling import tally
 from labelflip.tables.table import PLAIN_CSV, Dialect, Table
 
 _FORMULA = r"^(?:[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20])"

@@ -8,7 +8,7 @@ from functools import cached_property
 import schemathesis
 
 from labelflip.example import example_table
-from labelflip.tables.label_studio import TASK
+from labelflip.labels.label_studio import TASK
 from tests.support.client import EXAMPLE_REQUEST, Client, expect
 
 ROWS = 200

@@ -11,10 +11,11 @@ from sklearn.linear_model import LogisticRegression
 
 from labelflip.example import example_table
 from labelflip.options import Metric, ProblemOptions
+from labelflip.problem.build import build_problem
 from labelflip.review.assessment import Assessor
 from labelflip.review.summary import MAX_POINTS, continued, summarise
 from labelflip.review.verdicts import Verdicts
-from labelflip.tables import build_problem, table_from_frame
+from labelflip.tables import table_from_frame
 from tests.support.client import EXAMPLE_REQUEST
 
 TABLE = example_table(2000)

@@ -5,8 +5,8 @@ import pytest
 from fastapi.routing import iter_route_contexts
 
 from labelflip.example import example_table
-from labelflip_service.access import load_keys, parse_keys
-from labelflip_service.app import create_app
+from labelflip_service.http.access import load_keys, parse_keys
+from labelflip_service.http.app import create_app
 from labelflip_worker.errors import SetupError
 from labelflip_worker.settings import Settings
 from tests.support.client import EXAMPLE_REQUEST, Client, expect, problem

@@ -13,9 +13,10 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from labelflip.example import example_table
 from labelflip.options import RankOptions
-from labelflip.run import run_ranking
-from labelflip.tables import build_problem, table_from_frame
-from labelflip_worker.job_request import JobRequest
+from labelflip.problem.build import build_problem
+from labelflip.ranking.run import run_ranking
+from labelflip.tables import table_from_frame
+from labelflip.wire import JobRequest
 from labelflip_worker.settings import Settings
 from labelflip_worker.store import open_store
 from labelflip_worker.store.jobs import add_job

@@ -16,9 +16,9 @@ import psutil
 import pytest
 
 from labelflip.example import example_table
-from labelflip_worker.runner import TICK_SECONDS
+from labelflip_worker.processes.runner import TICK_SECONDS
+from labelflip_worker.queues.upkeep import ROUNDS_A_LEASE
 from labelflip_worker.settings import Settings
-from labelflip_worker.upkeep import ROUNDS_A_LEASE
 from tests.support.client import expect, problem
 from tests.support.jobs import BRIEF_ROWS, ENDLESS, ENDLESS_ROWS, answer, wait_for_progress
 from tests.support.leftovers import begin_upload, scratch_files, stored_files

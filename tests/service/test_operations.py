@@ -8,7 +8,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from labelflip.example import example_table
-from labelflip_service.app import create_app
+from labelflip_service.http.app import create_app
 from tests.support.client import expect, problem
 from tests.support.leftovers import stored_files
 from tests.support.processes import LABELFLIP, Api, environment, wait_until

@@ -12,9 +12,11 @@ import pytest
 import xlsxwriter
 
 import labelflip
-from labelflip.options import RankOptions
+from labelflip.options import Limits, RankOptions, ReadOptions
 from labelflip.problem import CategoryFeature
-from labelflip.tables import Limits, ReadOptions, build_problem, load_table, read_table, save_table
+from labelflip.problem.build import build_problem
+from labelflip.tables.read import read_table
+from labelflip.tables.store import load_table, save_table
 
 REQUEST = {
     "label": {"column": "approved", "favorable": "yes"},

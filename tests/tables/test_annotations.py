@@ -7,7 +7,7 @@ import pytest
 from pydantic import ValidationError
 
 from labelflip.errors import InputError, TableError
-from labelflip.tables import ReadOptions
+from labelflip.options import ReadOptions
 from tests.tables.loans import assert_same_result, loans, notices, read, records, refusal, to_csv
 
 LOANS = loans()

@@ -8,7 +8,8 @@ import pytest
 import xlsxwriter
 
 from labelflip.errors import LimitError
-from labelflip.tables import Limits, table_from_frame
+from labelflip.options import Limits
+from labelflip.tables import table_from_frame
 from tests.tables.loans import (
     changed,
     loans,

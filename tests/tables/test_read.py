@@ -16,7 +16,8 @@ import pytest
 from pydantic import ValidationError
 
 from labelflip.errors import InputError, TableError
-from labelflip.tables import ReadOptions, table_from_frame
+from labelflip.options import ReadOptions
+from labelflip.tables import table_from_frame
 from tests.tables.loans import (
     assert_same_result,
     changed,

@@ -3,7 +3,7 @@ import json
 
 import polars as pl
 
-from labelflip.tables import load_table
+from labelflip.tables.store import load_table
 
 
 def test_the_first_stored_layout_still_loads():

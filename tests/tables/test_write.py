@@ -6,7 +6,8 @@ from datetime import date
 import polars as pl
 import pytest
 
-from labelflip.tables import corrected_table, write_table
+from labelflip.tables import corrected_table
+from labelflip.tables.write import write_table
 from tests.tables.loans import changed, loans, parquet, problem_of, read, records, to_csv
 
 LOANS = loans()

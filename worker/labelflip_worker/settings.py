@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from labelflip.tables import Limits
+from labelflip.options import Limits
 from labelflip_worker.errors import SetupError
 
 

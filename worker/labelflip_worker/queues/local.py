@@ -4,8 +4,8 @@ import threading
 from collections import deque
 from pathlib import Path
 
-from labelflip_worker.run_job import Shutdown, run_job
-from labelflip_worker.runner import Runner
+from labelflip_worker.processes.run_job import Shutdown, run_job
+from labelflip_worker.processes.runner import Runner
 from labelflip_worker.store import Store
 
 

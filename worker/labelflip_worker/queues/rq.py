@@ -14,7 +14,7 @@ from rq.exceptions import StopRequested
 from rq.job import Job
 from rq.serializers import JSONSerializer
 
-from labelflip_worker.run_job import Shutdown
+from labelflip_worker.processes.run_job import Shutdown
 from labelflip_worker.settings import Settings
 
 QUEUE_NAME = "labelflip"  # A worker on a single queue takes an entry atomically.

@@ -17,8 +17,8 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, select, update
 
 from labelflip.errors import LabelflipError
+from labelflip.wire import JobRequest
 from labelflip_worker.errors import CrashError
-from labelflip_worker.job_request import JobRequest
 from labelflip_worker.logs import log_event
 from labelflip_worker.store import Store
 from labelflip_worker.store.schema import jobs

@@ -7,8 +7,8 @@ from typing import Literal
 from sqlalchemy import func, insert, select
 from sqlalchemy.exc import IntegrityError
 
+from labelflip.wire import JobRequest
 from labelflip_worker.errors import ConflictError, not_found
-from labelflip_worker.job_request import JobRequest
 from labelflip_worker.store import Store
 from labelflip_worker.store.attempts import QUEUED, end_job, started
 from labelflip_worker.store.idempotency import IdempotencyKey, record_key

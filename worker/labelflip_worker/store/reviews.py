@@ -9,11 +9,10 @@ from pydantic_core import to_json
 from sqlalchemy import ColumnElement, Connection, delete, insert, select, update
 from sqlalchemy.exc import IntegrityError
 
-from labelflip.results import Notice
-from labelflip.review.results import ReviewResult
+from labelflip.results import Notice, ReviewResult
 from labelflip.review.summary import continued
+from labelflip.wire import ReviewRequest
 from labelflip_worker.errors import not_found
-from labelflip_worker.review.request import ReviewRequest
 from labelflip_worker.store import Store
 from labelflip_worker.store.idempotency import IdempotencyKey, record_key
 from labelflip_worker.store.owned import Record, get_owned, is_id, list_owned

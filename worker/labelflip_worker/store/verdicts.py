@@ -7,9 +7,9 @@ from typing import Any
 import polars as pl
 from sqlalchemy import Connection, insert, select, update
 
+from labelflip.review.log import LOG_SCHEMA, standing
+from labelflip.review.roster import Entry
 from labelflip_worker.errors import not_found
-from labelflip_worker.review.log import LOG_SCHEMA, standing
-from labelflip_worker.review.roster import Entry
 from labelflip_worker.store import Store
 from labelflip_worker.store.owned import Record
 from labelflip_worker.store.review_schema import reviews, verdicts

@@ -1,0 +1,1 @@
+"""Metrics and their intervals, from groups, labels and a model's probabilities alone."""

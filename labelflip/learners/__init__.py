@@ -1,0 +1,1 @@
+"""Models: labels in, probabilities out."""

@@ -1,0 +1,208 @@
+"""Minimises the objective for one set of labels, or for many at once.
+
+One iteration serves both: L-BFGS in coordinates where a nearby Hessian is the identity. Its first step is
+Newton's, and later ones learn how each problem's curvature differs from the shared one. A tolerance bounds
+the Newton decrement, sqrt(gradient' H^-1 gradient): a row's log-odds are off by at most that times the
+square root of its leverage.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg.lapack import dtrtri
+
+from labelflip.arrays import Bools, Floats, Ints
+from labelflip.errors import ModelError
+from labelflip.learners.logistic.objective import Objective
+
+CONVERGED = 1e-5
+
+_SMALL_MATRIX = 100
+_MEMORY = 6
+_SHARED_PASSES = 30
+_WARM_PASSES = 20
+_PASSES_PER_HESSIAN = 12
+_QUASI_NEWTON_HESSIANS = 5
+_MAX_HESSIANS = 200
+
+
+@dataclass(frozen=True)
+class Curvature:
+    """A factorised Hessian: H^-1 = whiten' whiten."""
+
+    whiten: Floats
+
+    @classmethod
+    def at(cls, objective: Objective, theta: Floats) -> "Curvature":
+        hessian = objective.hessian(theta)
+        hessian[0, 0] += 1e-14  # The intercept has no penalty, and no curvature where every row is certain.
+        try:
+            return cls(_invert_lower(np.linalg.cholesky(hessian)))
+        except np.linalg.LinAlgError:
+            raise _not_converged() from None
+
+    def solve(self, vectors: Floats) -> Floats:
+        """The inverse-Hessian product H^-1 vectors."""
+        return self.whiten.T @ (self.whiten @ vectors)
+
+
+def _invert_lower(lower: Floats) -> Floats:
+    """In place, by halves. On a large matrix, SciPy's routine would hold the GIL for too long."""
+    if len(lower) <= _SMALL_MATRIX:
+        lower[:] = dtrtri(lower, lower=1)[0]
+    else:
+        half = len(lower) // 2
+        first, second = _invert_lower(lower[:half, :half]), _invert_lower(lower[half:, half:])
+        lower[half:, :half] = -second @ (lower[half:, :half] @ first)
+    return lower
+
+
+@dataclass(frozen=True)
+class Fit:
+    theta: Floats
+    label_sums: Floats
+    curvature: Curvature
+
+
+def fit(objective: Objective, label_sums: Floats, tolerance: float = CONVERGED / 1000) -> Fit:
+    """The optimum from a cold start, with the Hessian at the optimum."""
+    theta: Floats = np.zeros(objective.design.width)
+    theta[0] = np.log((label_sums[0] + 0.5) / (objective.counts.sum() - label_sums[0] + 0.5))
+    passes, was_converged = _PASSES_PER_HESSIAN * _patience(objective), False
+    for number in range(_MAX_HESSIANS):
+        curvature = Curvature.at(objective, theta)
+        # Near separation, L-BFGS can zigzag where plain damped Newton steps get through.
+        memory = _MEMORY if number < _QUASI_NEWTON_HESSIANS else 0
+        thetas, converged = _descend(
+            objective, label_sums[:, None], theta, curvature, tolerance, passes, memory
+        )
+        theta = thetas[:, 0]
+        if was_converged and converged[0]:
+            return Fit(theta, label_sums, curvature)
+        was_converged = converged[0]
+    raise _not_converged()
+
+
+def refit(
+    objective: Objective, label_sums: Floats, near: Fit, tolerance: float | Floats = CONVERGED
+) -> Floats:
+    """The optimum for each column of `label_sums`, on the factorisation of a nearby fit."""
+    thetas, converged = _descend(
+        objective, label_sums, near.theta, near.curvature, tolerance, _SHARED_PASSES * _patience(objective)
+    )
+    for column in np.flatnonzero(~converged):
+        own = Fit(thetas[:, column], label_sums[:, column], Curvature.at(objective, thetas[:, column]))
+        thetas[:, column] = move(objective, own.label_sums, own).theta
+    return thetas
+
+
+def move(objective: Objective, label_sums: Floats, near: Fit, tolerance: float = CONVERGED) -> Fit:
+    """A refit with a Hessian of its own, to serve as `near` for the refits around it."""
+    passes = _WARM_PASSES * _patience(objective)
+    thetas, converged = _descend(
+        objective, label_sums[:, None], near.theta, near.curvature, tolerance, passes
+    )
+    if not converged[0]:
+        # A saturated model has no curvature to go by, and is a worse start than none.
+        return fit(objective, label_sums, tolerance)
+    return Fit(thetas[:, 0], label_sums, Curvature.at(objective, thetas[:, 0]))
+
+
+def problems_per_block(objective: Objective) -> int:
+    """Enough to spread the cost of reading X, and of Python itself on a small table."""
+    design = objective.design
+    return 32 if design.rows < 4_000 or design.is_wide else 16 if design.rows < 16_000 else 8
+
+
+def _patience(objective: Objective) -> int:
+    return 5 if objective.design.is_wide else 1
+
+
+def _descend(
+    objective: Objective,
+    label_sums: Floats,
+    start: Floats,
+    curvature: Curvature,
+    tolerance: float | Floats,
+    passes: int,
+    memory: int = _MEMORY,
+) -> tuple[Floats, Bools]:
+    """Each column's last iterate, and whether it converged. Columns drop out as they do."""
+    whiten = curvature.whiten
+    count = label_sums.shape[1]
+    theta = np.repeat(start[:, None], count, axis=1)
+    answer, converged = np.empty_like(theta), np.zeros(count, dtype=bool)
+    columns: Ints = np.arange(count)
+    length: Floats = np.ones(count)
+    enough: Floats = np.broadcast_to(np.maximum(tolerance, objective.resolution) ** 2, count)
+    # The objective is linear in the label sums, so one evaluation serves every column at the shared start.
+    value, gradient = objective.evaluate(theta[:, :1], label_sums[:, :1])
+    shifts = label_sums - label_sums[:, :1]
+    value, gradient = value - start @ shifts, whiten @ (gradient - shifts)
+    history: list[tuple[Floats, Floats, Floats]] = []
+    for _ in range(passes):
+        direction = _quasi_newton(gradient, history)
+        promised = _dots(gradient, direction)
+        done = np.maximum(promised, _dots(gradient, gradient)) <= enough
+        if done.any():
+            # The last Newton step is free, and Retrain's error bound counts on it.
+            answer[:, columns[done]] = theta[:, done] - whiten.T @ gradient[:, done]
+            converged[columns[done]] = True
+            if done.all():
+                return answer, converged
+            rest = np.flatnonzero(~done)
+            columns = columns[rest]
+            enough, length, value, promised = (a[rest] for a in (enough, length, value, promised))
+            theta, label_sums, gradient, direction = (
+                a.take(rest, axis=1) for a in (theta, label_sums, gradient, direction)
+            )
+            history = [(s.take(rest, axis=1), y.take(rest, axis=1), w[rest]) for s, y, w in history]
+
+        step = direction * -length
+        trial = theta + whiten.T @ step
+        trial_value, trial_gradient = objective.evaluate(trial, label_sums)
+        trial_gradient = whiten @ trial_gradient
+        change = trial_gradient - gradient
+        bend = _dots(step, change)
+        rounding = 1e3 * objective.resolution + 1e-12 * np.abs(value)
+        descends = trial_value <= value - 1e-4 * length * promised + rounding
+        history.append((step, change, np.divide(1, bend, out=np.zeros_like(bend), where=bend > 0)))
+        del history[: max(0, len(history) - memory)]
+        theta = np.where(descends, trial, theta)
+        gradient = np.where(descends, trial_gradient, gradient)
+        value = np.where(descends, trial_value, value)
+        length = np.where(
+            descends, 1.0, length * np.clip(_shortening(length * promised, trial_value - value), 0.1, 0.5)
+        )
+    answer[:, columns] = theta
+    return answer, converged
+
+
+def _shortening(promised: Floats, rise: Floats) -> Floats:
+    """Where the parabola through a failed step has its minimum, as a share of that step."""
+    return promised / (2 * (promised + np.abs(rise)) + 1e-300)
+
+
+def _quasi_newton(gradient: Floats, history: list[tuple[Floats, Floats, Floats]]) -> Floats:
+    """The L-BFGS two-loop recursion, for every column at once."""
+    direction = gradient.copy()
+    shares = []
+    for step, change, weight in reversed(history):
+        shares.append(weight * _dots(step, direction))
+        direction -= change * shares[-1]
+    for step, change, weight in history:
+        direction += step * (shares.pop() - weight * _dots(change, direction))
+    return direction
+
+
+def _dots(left: Floats, right: Floats) -> Floats:
+    dots: Floats = np.einsum("ij,ij->j", left, right)
+    return dots
+
+
+def _not_converged() -> ModelError:
+    return ModelError(
+        "not_converged",
+        "The model did not converge, which happens when the features nearly separate the labels. "
+        "Lower model.C for a stronger penalty.",
+    )

@@ -1,0 +1,1 @@
+"""What a Python program calls: `rank`, `Review`, and the `Client` that has a service do the same."""

@@ -1,1 +1,0 @@
-"""The logistic model: its design matrix, objective, solver and fairness metrics."""

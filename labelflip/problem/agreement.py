@@ -1,0 +1,46 @@
+"""Whether separate validation and test tables use the training table's words."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from labelflip.errors import OptionsError
+from labelflip.options import Cut, ProblemOptions
+from labelflip.problem.stack import Sources, describe
+from labelflip.results import Notice
+from labelflip.tables.levels import NO_LEVEL, levels_of
+from labelflip.wording import listing, quote
+
+_FEW_ROWS = 10
+_RARE_SHARE = 0.1
+
+
+def check_agreement(sources: Sources, options: ProblemOptions) -> list[Notice]:
+    """A label or group in other words would quietly count as unfavourable or as protected."""
+    if len(sources.tables) == 1:
+        return []
+    group = options.group
+    has_cut = isinstance(group.privileged, Cut) or isinstance(group.protected, Cut)
+    names = dict.fromkeys([options.label.column, *([] if has_cut else group.names)])
+    return [notice for name in names for notice in _compare(sources, name)]
+
+
+def _compare(sources: Sources, name: str) -> Iterator[Notice]:
+    levels = levels_of(sources.parts(name))
+    ends = np.cumsum([table.rows for table in sources.tables.values()])
+    training, *others = (codes[codes != NO_LEVEL] for codes in np.split(levels.codes, ends[:-1]))
+    known = np.unique(training)
+    for role, codes in zip(list(sources.tables)[1:], others, strict=True):
+        held = np.unique(codes)
+        unseen = np.setdiff1d(held, known)
+        if not len(unseen) or not len(known):
+            continue
+        found = (
+            f"{describe(role)} has {listing(levels.decode(unseen).to_list())} in column {quote(name)}, "
+            f"where the training table has only {listing(levels.decode(known).to_list())}."
+        )
+        # A new value may be a rare one. A common one, or several and none in common, are another vocabulary.
+        is_common = np.isin(codes, unseen).sum() >= max(_FEW_ROWS, _RARE_SHARE * len(codes))
+        if is_common or len(unseen) == len(held) > 1:
+            raise OptionsError("column_values_differ", f"{found} Write the values alike in both tables.")
+        yield Notice(code="unseen_values", message=f"{found} Each counts as a value of its own.")

@@ -1,0 +1,1 @@
+"""Orders the labels to flip, and finds how many it takes."""

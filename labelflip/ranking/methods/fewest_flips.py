@@ -1,0 +1,74 @@
+"""Fewest flips: the smallest set that can be found to reach the tolerance, most useful first.
+
+A few relaxed searches propose rankings, and so do the simpler methods. Real refits judge them all, so the
+winner never needs more flips than those methods do.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from labelflip.arrays import Floats
+from labelflip.learners.experiment import Experiment
+from labelflip.options import RankOptions
+from labelflip.progress import Report, part_of
+from labelflip.ranking.methods import expu, imp_if, massaging
+from labelflip.ranking.methods.relaxation import find_support
+from labelflip.ranking.order import Ranking, best_first
+from labelflip.ranking.trajectory import Path
+from labelflip.results import Stop
+
+_RIVALS = (imp_if, massaging, expu)
+# Sharpness, the share of the tolerance to aim at, and accuracy to keep in hand. Rounding the shares moves
+# the figures a little, so the retries leave more room.
+_SEARCHES = ((8.0, 0.9, 0.0003), (4.0, 0.9, 0.0003))
+_RETRIES = ((6.0, 0.7, 0.001), (12.0, 0.5, 0.002))
+_COMPROMISES = 4
+
+
+def rank(experiment: Experiment, options: RankOptions, report: Report) -> Ranking:
+    baseline, loss = experiment.baseline_point().validation, options.max_accuracy_loss
+    if abs(baseline.gap or 0.0) <= options.tolerance:
+        return imp_if.rank(experiment, options, report)
+    judged: list[tuple[Stop, Ranking]] = []
+
+    def judge(propose: Callable[[Report], Ranking]) -> Stop:
+        # How many candidates it will take is not known, so each takes a third of what is left.
+        span = part_of(report, 1 - (2 / 3) ** len(judged), 1 - (2 / 3) ** (len(judged) + 1))
+        ranking = propose(span)
+        stop = Path(experiment, ranking.order, options, lambda _: span(1)).find_stop(ranking.landmarks)
+        judged.append((stop, ranking))
+        return stop
+
+    def search(sharpness: float, gap: float, margin: float) -> Stop:
+        min_accuracy = 0.0 if loss is None else baseline.accuracy - loss + min(margin, loss / 2)
+        return judge(lambda span: _by_support(find_support(experiment, gap, min_accuracy, sharpness, span)))
+
+    for sharpness, aim, margin in _SEARCHES:
+        search(sharpness, aim * options.tolerance, margin)
+    for sharpness, aim, margin in _RETRIES:
+        if not any(stop.reached for stop, _ in judged):
+            search(sharpness, aim * options.tolerance, margin)
+    for method in _RIVALS:
+        judge(partial(method.rank, experiment, options))
+    # Goals that conflict make a search erratic, so bisect for the smallest gap that does not conflict.
+    too_small = options.tolerance
+    for _ in range(_COMPROMISES):
+        if (fairest := min(_demerit(stop)[0] for stop, _ in judged)) > 0:
+            gap = (too_small + fairest) / 2
+            if _demerit(search(6.0, gap, 0.0005))[0] > gap:
+                too_small = gap
+    stop, best = min(judged, key=lambda each: _demerit(each[0]))
+    return Ranking(best.order, best.scores, landmarks=(stop.flips,))
+
+
+def _by_support(support: Floats) -> Ranking:
+    # With several gaps to close, the band may be open for only a few counts near the set's size.
+    size = np.count_nonzero(support > 0)
+    around = (min(len(support), round(size * (1 + percent / 100))) for percent in (-2, -1, 0, 1, 2, 4))
+    return Ranking(best_first(support), support, landmarks=tuple(around))
+
+
+def _demerit(stop: Stop) -> tuple[float, int]:
+    return 0.0 if stop.reached else abs(stop.validation.gap or 0.0), stop.flips

@@ -1,0 +1,124 @@
+"""Searches for a small set of flips by relaxing each to a share, sigmoid(support), in [0, 1].
+
+Mirror descent minimises the sum of the shares, subject to the goals. Each step:
+1. Refits with the shares as they stand, and reads the rates and the accuracy from the real decisions.
+2. Linearises those through a sharpened sigmoid, which gives each flip's effect on each.
+3. Asks for part of the way to each goal, and solves the dual for the prices at which the next shares, with
+   support += step * (priced effects - 1), deliver that.
+Support piles up on the flips that stay worth more than they cost, so the shares harden to 0 or 1.
+"""
+
+from dataclasses import dataclass
+from itertools import permutations
+
+import numpy as np
+from scipy.optimize import minimize
+
+from labelflip.arrays import Floats
+from labelflip.learners.experiment import CHANCE, Experiment
+from labelflip.learners.logistic.objective import sigmoid
+from labelflip.learners.logistic.solver import Fit, move
+from labelflip.progress import Report
+
+_STEPS = 60
+_FIRST_SHARE = 0.002
+_FIRST_STEP, _LAST_STEP = 1.0, 10.0
+_PART_OF_THE_WAY = 0.3
+_MAX_PRICE = 30.0
+
+
+@dataclass(frozen=True)
+class _Goals:
+    """matrix @ (every rate of every group, the accuracy, the balanced accuracy) <= bounds"""
+
+    matrix: Floats
+    bounds: Floats
+
+    @classmethod
+    def of(cls, experiment: Experiment, tolerance: float, min_accuracy: float) -> "_Goals":
+        compared = experiment.validation.fairness.compared
+        unit = np.eye(compared.size + 2)
+        positions = np.arange(compared.size).reshape(compared.shape)
+        pairs = [
+            pair for at, used in zip(positions, compared, strict=True) for pair in permutations(at[used], 2)
+        ]
+        matrix = np.array([*(unit[ahead] - unit[behind] for ahead, behind in pairs), *-unit[-2:]])
+        # Passing nobody, or everybody, is often the cheapest way to parity.
+        balanced = experiment.baseline_point().validation.balanced_accuracy
+        min_balanced = 0.0 if balanced is None else CHANCE + (balanced - CHANCE) / 4
+        return cls(matrix, np.array([*[tolerance] * len(pairs), -min_accuracy, -min_balanced]))
+
+
+def find_support(
+    experiment: Experiment, tolerance: float, min_accuracy: float, sharpness: float, report: Report
+) -> Floats:
+    """For each training row: above 0 if it is in the set, and higher the more it is needed."""
+    design, baseline = experiment.objective.design, experiment.baseline
+    goals = _Goals.of(experiment, tolerance, min_accuracy)
+    # Rows with the same features and label keep the same share, so they are searched as one.
+    keys, twin, counts = np.unique(
+        2 * experiment.pattern + (experiment.signs > 0), return_inverse=True, return_counts=True
+    )
+    pattern, signs = keys // 2, 2.0 * (keys % 2) - 1
+    support = np.full(len(keys), np.log(_FIRST_SHARE))
+    model = baseline
+    prices: Floats = np.zeros(len(goals.bounds))
+    for number, step in enumerate(np.geomspace(_FIRST_STEP, _LAST_STEP, _STEPS)):
+        report(number / _STEPS)
+        shift = design.transposed_times(np.bincount(pattern, signs * counts * sigmoid(support)).astype(float))
+        model = move(experiment.objective, baseline.label_sums + shift, model, tolerance=0.01)
+        values, gradients = _linearise(experiment, model, sharpness)
+        # Effects are counted per training row, which puts prices near 1.
+        effects = design.times(model.curvature.solve(gradients) * len(twin))[pattern] * signs[:, None]
+        excess = goals.matrix @ values - goals.bounds
+        prices = _prices(goals.matrix, effects, counts / len(twin), support, step, excess, prices)
+        support = support - step * (effects @ (prices @ goals.matrix) + 1)
+    return support[twin]
+
+
+def _linearise(experiment: Experiment, model: Fit, sharpness: float) -> tuple[Floats, Floats]:
+    """The rates and the accuracies, and their gradients in the coefficients, a column each."""
+    validation, fairness = experiment.validation, experiment.validation.fairness
+    tallies = validation.tally(model.theta)
+    rates = fairness.group_rates(tallies.passed[0])
+    rates = np.where(np.isnan(rates), np.nan_to_num(fairness.group_rates(tallies.soft[0])), rates)
+    by_cell = validation.tally_gradients(model.theta, sharpness=sharpness)
+    of_rates = np.einsum("pgl,rgl->prg", by_cell[:, :-1], fairness.jacobian(np.maximum(tallies.passed[0], 1)))
+    of_correct, by_label = by_cell.sum(axis=1) * [-1, 1], validation.totals.sum(axis=0)
+    of_accuracies = (
+        of_correct.sum(axis=1) / by_label.sum(),
+        (of_correct / np.maximum(by_label, 1)).mean(axis=1),
+    )
+    figures = validation.figures(tallies)[0]
+    values = np.append(rates, [figures.accuracy, figures.balanced_accuracy or 0.0])
+    return values, np.column_stack([of_rates.reshape(len(model.theta), -1), *of_accuracies])
+
+
+def _prices(
+    goals: Floats,
+    effects: Floats,
+    weights: Floats,
+    support: Floats,
+    step: float,
+    excess: Floats,
+    start: Floats,
+) -> Floats:
+    target = goals @ (effects.T @ (weights * sigmoid(support))) - _PART_OF_THE_WAY * excess
+
+    def dual(prices: Floats) -> tuple[float, Floats]:
+        proposed = support - step * (effects @ (prices @ goals) + 1)
+        shares = sigmoid(proposed)
+        softplus = np.maximum(proposed, 0) - np.log(np.maximum(shares, 1 - shares))
+        return weights @ softplus / step + prices @ target, target - goals @ (effects.T @ (weights * shares))
+
+    # Where the goals conflict the prices run to their caps, and those on accuracy are the higher.
+    bounds = [(0.0, _MAX_PRICE)] * (len(start) - 2) + [(0.0, 10 * _MAX_PRICE)] * 2
+    found = minimize(
+        dual,
+        start,
+        jac=True,
+        bounds=bounds,
+        method="L-BFGS-B",
+        options={"gtol": 1e-5, "ftol": 1e-13, "maxfun": 60},
+    )
+    return np.asarray(found.x)

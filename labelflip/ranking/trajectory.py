@@ -1,0 +1,158 @@
+"""Refits the model as labels are flipped in ranked order, and finds where to stop."""
+
+from collections.abc import Iterable
+from itertools import pairwise
+from math import inf
+
+import numpy as np
+
+from labelflip.arrays import Ints
+from labelflip.learners.experiment import Experiment, beats_chance
+from labelflip.learners.logistic.walk import Walk
+from labelflip.options import RankOptions, Trajectory
+from labelflip.progress import Report, unreported
+from labelflip.results import Point, Stop
+from labelflip.threads import in_parallel
+
+_WALKS = 6
+# About as many close points cost as much as crossing the whole ranking.
+_POINTS_PER_SPAN = 300
+_SCAN_RATIO = 1.3
+
+
+class Path:
+    """The models along one ranking. Every point on it is a refit to convergence."""
+
+    def __init__(
+        self, experiment: Experiment, order: Ints, options: RankOptions, report: Report = unreported
+    ) -> None:
+        self.experiment = experiment
+        self.order = order
+        self.points = {0: experiment.points([0], experiment.baseline.theta)[0]}
+        self._report, self._wanted = report, options.trajectory
+        # Rates are fractions, so a gap that equals the tolerance must not be lost to rounding.
+        self._tolerance = options.tolerance + 1e-12
+        self._avoids_chance = options.method == "fewest_flips"
+        loss = options.max_accuracy_loss
+        self._min_accuracy = 0.0 if loss is None else self.points[0].validation.accuracy - loss - 1e-12
+        # On a small table, a wider block of refits costs hardly more.
+        self._probes = 2 if experiment.is_large else 7
+        self._walk = Walk(experiment, order)
+
+    def visit(self, counts: Iterable[int]) -> None:
+        wanted = sorted({int(count) for count in counts} - self.points.keys())
+        for points in self._walk.points(wanted):
+            self._report(0)
+            self.points.update((point.flips, point) for point in points)
+
+    def _visit_many(self, counts: list[int], report: Report) -> None:
+        """In several walks at once. How they are cut does not depend on the threads, so nor does rounding."""
+        wanted = sorted(set(counts) - self.points.keys())
+        is_large, known = self.experiment.is_large, len(self.points)
+
+        def walk(stretch: list[int]) -> None:
+            for points in Walk(self.experiment, self.order).points(stretch):
+                self.points.update((point.flips, point) for point in points)
+                report((len(self.points) - known) / len(wanted))
+
+        # A point costs more the further it is from its neighbour.
+        costs = np.cumsum(np.diff(wanted, prepend=0) / len(self.order) + 1 / _POINTS_PER_SPAN)
+        part = (costs * (_WALKS if is_large else 1) / (costs.max(initial=0) + 1e-9)).astype(int)
+        in_parallel(
+            walk, [np.array(wanted)[part == at].tolist() for at in np.unique(part)[::-1]], worthwhile=is_large
+        )
+
+    def find_stop(self, landmarks: Iterable[int] = ()) -> Stop:
+        """The count at which the gap first enters the band, or else the fairest count found.
+
+        `landmarks` are counts that the method knows to be good. A count that loses more accuracy than the
+        options allow is never the stop.
+        """
+        total = len(self.order)
+        scan = np.geomspace(max(1, total // 300), total, 1 + int(np.log(300) / np.log(_SCAN_RATIO)))
+        pending = sorted({*np.rint(scan).astype(int).tolist(), *landmarks})
+        while (entry := self._first_entry()) is None and pending:
+            self.visit(pending[: self._probes])
+            del pending[: self._probes]
+        while entry is None:
+            # A gap with no sign, or a narrow dip, can hide an entry beside the fairest count.
+            counts = sorted(self.points)
+            at = counts.index(min(counts, key=self._distance))
+            neighbours = counts[max(at - 1, 0) : at + 2]
+            around = [count for low, high in pairwise(neighbours) for count in self._between(low, high)]
+            if not around:
+                return Stop(**dict(self.points[counts[at]]), reached=False)
+            self.visit(around)
+            entry = self._first_entry()
+        point = self.points[entry]
+        return Stop(**dict(point), reached=beats_chance(point.validation))
+
+    def trace(self, stop: Stop, report: Report) -> tuple[Stop, list[Point]]:
+        """The trajectory, and the stop again: a point can reveal an earlier entry into the band."""
+        settled = -1
+        while stop.flips != settled:
+            settled = stop.flips
+            counts = trajectory_counts(self._wanted, settled, len(self.order))
+            self._visit_many(counts, report)
+            stop = self.find_stop()
+        return self.with_test_intervals(stop), [self.points[count] for count in counts]
+
+    def with_test_intervals(self, stop: Stop) -> Stop:
+        """The steering rows chose the stop, so only test rows can give it an honest interval."""
+        test = self.experiment.test
+        if test is None:
+            return stop
+        return stop.model_copy(
+            update={"test": test.with_intervals(test.tally(self._walk.coefficients([stop.flips])))}
+        )
+
+    def _distance(self, count: int) -> float:
+        figures = self.points[count].validation
+        is_barred = figures.accuracy < self._min_accuracy or (
+            self._avoids_chance and not beats_chance(figures)
+        )
+        return inf if figures.gap is None or is_barred else abs(figures.gap)
+
+    def _lead(self, count: int) -> float:
+        """The baseline's contrast at this count: it changes sign where the groups change places."""
+        rates, contrast = self.points[count].validation.rates, self.experiment.contrast
+        return float(
+            sum(
+                weight * (value or 0.0)
+                for rate, weights in zip(contrast.fairness.rates, contrast.weights.tolist(), strict=True)
+                for weight, value in zip(weights, rates[rate.name].values(), strict=True)
+            )
+        )
+
+    def _first_entry(self) -> int | None:
+        """Narrows each stretch that enters or crosses the band, in order, down to single flips."""
+        if self._distance(0) <= self._tolerance:
+            return 0
+        settled = 0
+        while True:
+            for before, after in pairwise(count for count in sorted(self.points) if count >= settled):
+                is_inside = self._distance(after) <= self._tolerance
+                if after - before > 1 and (is_inside or self._lead(before) * self._lead(after) < 0):
+                    self.visit(self._between(before, after))
+                    break
+                if is_inside:
+                    return after
+                settled = after
+            else:
+                return None
+
+    def _between(self, low: int, high: int) -> list[int]:
+        parts = self._probes + 1
+        return sorted({low + (high - low) * step // parts for step in range(1, parts)} - {low})
+
+
+def trajectory_counts(wanted: Trajectory, stop: int, total: int) -> list[int]:
+    """The chosen counts; or else points that are dense up to the stop, and sparse from there to the end."""
+    if wanted.flips is not None:
+        return sorted(set(wanted.flips))
+    steps = min(wanted.points - 1, total)
+    dense = min(
+        stop, max(2 * steps // 3, round(steps * stop / total), steps - (total - stop)), steps - (stop < total)
+    )
+    counts = np.concatenate([np.linspace(0, stop, dense + 1), np.linspace(stop, total, steps - dense + 1)])
+    return sorted(set(np.rint(counts).astype(int).tolist()))

@@ -1,0 +1,142 @@
+"""Label Studio's annotations as verdicts, and rankings as its predictions."""
+
+import json
+from collections import Counter
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import polars as pl
+from pydantic import ValidationError
+
+from labelflip.errors import OptionsError, TableError
+from labelflip.labels.label_studio import (
+    ANNOTATION,
+    ANNOTATOR,
+    BOOKKEEPING,
+    TASK,
+    TIME,
+    annotation_rows,
+    is_task,
+)
+from labelflip.options import Limits, ProblemOptions, Verdict
+from labelflip.tables.formats.archives import unpack
+from labelflip.wording import listing, quote
+from labelflip_worker.store.files import Files
+from labelflip_worker.store.rankings import read_ranking
+
+VERDICT_ACTIONS = ("ANNOTATION_CREATED", "ANNOTATIONS_CREATED", "ANNOTATION_UPDATED")
+
+
+@dataclass
+class Harvest:
+    """The verdicts in some tasks. `control` names the answer that holds the label."""
+
+    control: str
+    since: datetime | None = None
+    verdicts: list[Verdict] = field(default_factory=list)
+    ignored: Counter[str] = field(default_factory=Counter)
+    controls: set[str] = field(default_factory=set)  # every answer's name
+
+    def add(self, task: dict[str, Any], position: int) -> None:
+        rows = [row for row in annotation_rows(task, position) if row[ANNOTATION] is not None]
+        self.ignored["skipped"] += len(task["annotations"]) - len(rows)
+        for row in rows:
+            # A task's data stays nested, so a field of the same name cannot pass for an answer.
+            answers = {name: row[name] for name in row.keys() - {TASK, "data", *BOOKKEEPING}}
+            self.controls.update(answers)
+            if answers.get(self.control) is None:
+                self.ignored["no_answer"] += 1
+                continue
+            try:
+                verdict = Verdict(
+                    id=row[TASK],
+                    label=answers[self.control],
+                    reviewer=row[ANNOTATOR],
+                    decided_at=row[TIME] or "",
+                )
+            except ValidationError:
+                raise TableError(
+                    "invalid_task",
+                    f"An annotation of the task at index {position} lacks a valid task id, answer or "
+                    "updated_at. Send it as Label Studio wrote it.",
+                ) from None
+            if self.since and verdict.decided_at and verdict.decided_at <= self.since:
+                self.ignored["earlier"] += 1
+            else:
+                self.verdicts.append(verdict)
+
+
+def check_keyed_by_task(options: ProblemOptions) -> None:
+    if options.id_column != TASK:
+        raise _not_tasks()
+
+
+def read_webhook(action: str, annotations: list[dict[str, Any]], control: str) -> Harvest:
+    harvest = Harvest(control)
+    if action in VERDICT_ACTIONS:
+        for position, annotation in enumerate(annotations):
+            harvest.add({TASK: annotation.get("task"), "data": {}, "annotations": [annotation]}, position)
+    else:
+        harvest.ignored["other_action"] += 1
+    return harvest
+
+
+def read_export(path: Path, control: str, since: datetime, limits: Limits) -> Harvest:
+    harvest, tasks = Harvest(control, since), 0
+
+    def take_task(record: dict[str, Any]) -> dict[str, Any] | None:
+        """Lets go of each task as soon as it is parsed."""
+        nonlocal tasks
+        if not is_task(record):
+            return record
+        harvest.add(record, tasks)
+        tasks += 1
+        return None
+
+    with TemporaryDirectory() as folder:
+        try:
+            rest = json.loads(
+                unpack(path, Path(folder), limits, "The export").read_bytes(), object_hook=take_task
+            )
+        except (ValueError, RecursionError):
+            rest = None
+    if rest != [None] * tasks:
+        raise TableError(
+            "not_an_export",
+            "This is not a whole Label Studio export in the format JSON. Its JSON-MIN and CSV exports "
+            "will not do here, because they do not tell a reviewer's answer from a field of the task.",
+        )
+    if harvest.controls and control not in harvest.controls:
+        raise OptionsError(
+            "unknown_control",
+            f"No annotation has an answer named {quote(control)}. Set from_name to the control that holds "
+            f"the label: {listing(sorted(harvest.controls))}.",
+        )
+    return harvest
+
+
+def predictions_json(task_ids: pl.Series, model_version: str) -> str:
+    """The first task has the lowest score, since that is the one that uncertainty sampling serves first."""
+    if not task_ids.dtype.is_integer() or task_ids.has_nulls():
+        raise _not_tasks()
+    frame = task_ids.to_frame("task").with_columns(
+        model_version=pl.lit(model_version),
+        score=pl.int_range(1, pl.len() + 1) / pl.len(),
+        result=pl.lit([], dtype=pl.List(pl.Int8)),
+    )
+    return frame.write_json()
+
+
+def ranking_predictions(files: Files, ranking_name: str, limit: int | None, model_version: str) -> str:
+    return predictions_json(read_ranking(files, ranking_name, 0, limit)["id"], model_version)
+
+
+def _not_tasks() -> OptionsError:
+    return OptionsError(
+        "no_task_ids",
+        "Label Studio knows rows by task id. Upload one of its exports, and start the job or review with "
+        f'"id_column": "{TASK}".',
+    )

@@ -1,0 +1,71 @@
+"""Brings an earlier review's verdicts to a new export of the same project."""
+
+from collections.abc import Sequence
+
+from labelflip.errors import OptionsError
+from labelflip.options import Verdict
+from labelflip.results import Notice
+from labelflip.review.roster import Entry, Fault, Roster
+from labelflip.wire import ReviewRequest
+from labelflip.wording import quote, tidy
+
+
+def check_continues(earlier: ReviewRequest, request: ReviewRequest) -> None:
+    """Verdicts on another question, or under other ids, would correct the wrong cells."""
+    if tidy(earlier.label.column) != tidy(request.label.column):
+        raise OptionsError(
+            "cannot_carry_over",
+            f"The previous review judged column {quote(earlier.label.column)}, so its verdicts do not apply "
+            f"to {quote(request.label.column)}. Use the same label column, or leave previous_review_id out.",
+        )
+    if earlier.dataset_id == request.dataset_id:
+        return
+    if earlier.id_column is None:
+        raise OptionsError(
+            "cannot_carry_over",
+            "Verdicts carry over by id, and the previous review has no id_column. First continue it on its "
+            "own dataset, in a review that names one.",
+        )
+    if tidy(earlier.id_column) != tidy(request.id_column or ""):
+        raise OptionsError(
+            "cannot_carry_over",
+            f"Verdicts carry over by id, so id_column must be {quote(earlier.id_column)}, as it was in the "
+            "previous review.",
+        )
+
+
+def carry_over(
+    earlier_id: str, trail: Sequence[Entry], roster: Roster, *, same_dataset: bool
+) -> tuple[list[Entry], list[Notice]]:
+    """The whole trail of each row that the new table still has, and a notice of the other rows."""
+    verdicts = [
+        Verdict.model_construct(
+            index=entry.index if same_dataset else None,
+            id=None if same_dataset else entry.id,
+            label=entry.label,
+            abstain=entry.abstain,
+        )
+        for entry in trail
+    ]
+    found = roster.resolve(verdicts, "api")
+    # Carrying only part of a row's trail could bring back a verdict that had been replaced.
+    lost = {old.index for old, new in zip(trail, found, strict=True) if isinstance(new, Fault)}
+    judged_labels = roster.own_labels([entry.previous_label for entry in trail])
+    carried = [
+        old.model_copy(
+            update={
+                "index": new.index,
+                "id": new.id,
+                "label": new.label,
+                "previous_label": new.previous_label if judged is None else judged,
+                "carried_from": old.carried_from or earlier_id,
+            }
+        )
+        for old, new, judged in zip(trail, found, judged_labels, strict=True)
+        if isinstance(new, Entry) and old.index not in lost
+    ]
+    message = (
+        f"The verdicts on {len(lost):,} of the previous review's rows did not carry over, because this table "
+        "lacks the row's id, a label for it, or the verdict's label. The previous review still has them."
+    )
+    return carried, [Notice(code="verdicts_not_carried", message=message)] if lost else []

@@ -1,0 +1,181 @@
+"""CSV and TSV. The csv module looks at the first rows, and Arrow reads the rest as text."""
+
+import csv
+import io
+from collections import Counter
+from collections.abc import Iterator
+from itertools import count, islice
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+from pyarrow import csv as arrow_csv
+
+from labelflip.errors import TableError
+from labelflip.options import Limits, ReadOptions
+from labelflip.tables.formats.header import SAMPLE_ROWS, filled, find_header, name_columns, no_rows
+from labelflip.tables.limits import check_shape, past_limit
+from labelflip.tables.table import Dialect
+
+_SEPARATORS = "\t;|,"  # on a tie, commas are the likeliest to be part of the cells
+_BLOCK_BYTES = 2**24
+_SAMPLE_CHARACTERS = 2**20
+
+
+def read_delimited(
+    path: Path, encoding: str, options: ReadOptions, limits: Limits
+) -> tuple[dict[str, pl.Series], Dialect]:
+    csv.field_size_limit(2**31 - 1)  # max_cell_length is the limit, and has its own message
+    lines = _first_lines(path, encoding, options, limits)
+    separator = (options.separator or _find_separator(lines)).replace("tab", "\t")
+    reader = csv.reader(lines, delimiter=separator)
+    sample = [(row, reader.line_num) for row in reader]
+    rows = [row for row, _ in sample]
+    check_shape(0, max(map(len, rows), default=0) - 1, limits)  # early, but allowing a trailing separator
+    header = find_header(rows, options.header_row)
+    headings, header_line = sample[header]
+    width = _data_width(headings, rows[header + 1 :])
+    check_shape(0, width, limits)
+
+    try:
+        columns = _read_rows(path, encoding, separator, header_line, width, limits)
+    except pa.ArrowInvalid:
+        _check_rows(path, encoding, separator, header_line, width, limits)
+        raise no_rows() from None
+    # Arrow lets a quote that is never closed swallow the rows after it.
+    if any(cells.str.contains_any(["\n", "\r"]).any() for cells in columns):
+        _check_rows(path, encoding, separator, header_line, width, limits)
+
+    cells, raw_headings = name_columns(headings, columns)
+    last_header_line = lines[header_line - 1]
+    with path.open("rb") as file:
+        has_mark = file.read(3).startswith((b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff"))
+    return cells, Dialect(
+        separator=separator,
+        line_end="\r\n" if last_header_line.endswith("\r\n") else "\n",
+        byte_order_mark=has_mark,
+        headings=raw_headings,
+    )
+
+
+def _lines(file: io.TextIOBase, limits: Limits) -> Iterator[str]:
+    longest = max(_BLOCK_BYTES, 4 * limits.max_cell_length)
+    while line := file.readline(longest):
+        if len(line) == longest:
+            raise past_limit(limits, "max_cell_length", "characters", "A line of the file")
+        yield line.removeprefix("\ufeff")
+
+
+def _first_lines(path: Path, encoding: str, options: ReadOptions, limits: Limits) -> list[str]:
+    lines: list[str] = []
+    size = 0
+    wanted = min(options.header_row or 0, limits.max_rows) + 2 * SAMPLE_ROWS  # a row can span lines
+    with path.open(encoding=encoding, newline="") as file:
+        for line in islice(_lines(file, limits), wanted):
+            if "\0" in line and not lines:
+                raise TableError(
+                    "unknown_format",
+                    "The file is not a table. Send CSV, TSV, Parquet, xlsx, JSON or JSON Lines, "
+                    "plain or compressed with gzip or zip.",
+                )
+            lines.append(line)
+            size += len(line)
+            if size > _SAMPLE_CHARACTERS * (1 if len(lines) > 20 else 16):
+                break
+    return lines
+
+
+def _find_separator(lines: list[str]) -> str:
+    """The separator that cuts the most rows into the same number of cells."""
+
+    def evenness(separator: str) -> int:
+        rows = islice(csv.reader(lines, delimiter=separator), SAMPLE_ROWS)
+        widths = Counter(len(row) for row in rows if len(row) > 1)
+        width, rows_of_width = max(widths.items(), key=lambda item: item[1], default=(0, 0))
+        # A trailing separator can make the header one cell shorter or longer than the data.
+        return rows_of_width + (widths[width - 1] + widths[width + 1] == 1)
+
+    best = max(_SEPARATORS, key=evenness)
+    return best if evenness(best) else ","
+
+
+def _data_width(headings: list[str], rows: list[list[str]]) -> int:
+    """The cells in a row: the header's, give or take empty ones at the end."""
+    rows = [row for row in rows if filled(row)]
+    if not rows:
+        return len(headings)
+    width = Counter(map(len, rows)).most_common(1)[0][0]
+    covers_names = width > max(filled(headings))
+    nothing_beyond = not any(filled(row[len(headings) :]) for row in rows)
+    return width if covers_names and nothing_beyond else len(headings)
+
+
+def _read_rows(
+    path: Path, encoding: str, separator: str, header_line: int, width: int, limits: Limits
+) -> list[pl.Series]:
+    names = [str(position) for position in range(width)]
+    batches, rows = [], 0
+    blank_rows = count(1)
+
+    def judge_uneven(row: Any) -> str:
+        is_blank = not row.text.strip(f'{separator}" \t\xa0\x1a\0')
+        return "skip" if is_blank and next(blank_rows) <= limits.max_rows else "error"
+
+    with (
+        pa.OSFile(str(path)) as file,
+        arrow_csv.open_csv(
+            file,
+            arrow_csv.ReadOptions(
+                skip_rows=header_line,
+                column_names=names,
+                encoding="utf8" if encoding == "utf-8-sig" else encoding,
+                block_size=max(_BLOCK_BYTES, 4 * limits.max_cell_length),
+                use_threads=False,
+            ),
+            arrow_csv.ParseOptions(
+                delimiter=separator,
+                newlines_in_values=True,
+                invalid_row_handler=judge_uneven,
+            ),
+            arrow_csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
+            ),
+        ) as reader,
+    ):
+        for batch in reader:
+            rows += len(batch)
+            check_shape(rows, width, limits)
+            batches.append(pl.DataFrame(batch))
+    if not rows:
+        raise no_rows()
+    return [cells.alias("") for cells in pl.concat(batches, rechunk=True)]
+
+
+def _check_rows(
+    path: Path, encoding: str, separator: str, header_line: int, width: int, limits: Limits
+) -> None:
+    """Read strictly, to name the line at which the file goes wrong."""
+    with path.open(encoding=encoding, newline="") as file:
+        reader = csv.reader(islice(_lines(file, limits), header_line, None), delimiter=separator, strict=True)
+        line = header_line + 1
+        try:
+            for rows, row in enumerate(reader, 1):
+                if rows > limits.max_rows:
+                    raise past_limit(limits, "max_rows", "rows")
+                if len(row) != width and filled(row):
+                    raise TableError(
+                        "uneven_row",
+                        f"Line {line} has {len(row)} cells where the table has {width}. Put quotes around "
+                        "cells that hold the separator, and remove lines that are not data. If the header "
+                        "was mistaken, give the upload option header_row or separator.",
+                    )
+                if reader.line_num + header_line > line and max(map(len, row)) > limits.max_cell_length:
+                    raise past_limit(limits, "max_cell_length", "characters", f"A cell on line {line}")
+                line = header_line + reader.line_num + 1
+        except csv.Error:
+            raise TableError(
+                "unclosed_quote",
+                f"A quoted cell on line {line} does not end properly. Close its quote, and double any "
+                "quote inside it.",
+            ) from None

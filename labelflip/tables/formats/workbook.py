@@ -1,0 +1,112 @@
+"""xlsx workbooks."""
+
+import logging
+import re
+import zipfile
+from functools import cache, partial
+from pathlib import Path
+
+import fastexcel
+import polars as pl
+
+from labelflip.errors import TableError
+from labelflip.options import Limits, ReadOptions
+from labelflip.tables.formats.archives import PIECE_BYTES, archive_errors, check_members, damaged
+from labelflip.tables.formats.header import SAMPLE_ROWS, find_header, name_columns, no_rows
+from labelflip.tables.inference.recognize import LARGEST_EXACT_INTEGER
+from labelflip.tables.limits import check_bytes, check_shape
+from labelflip.wording import listing, quote
+
+_BYTES_PER_CELL = 32  # the reader holds the whole rectangle around a sheet's cells, however few are filled
+_FILLED_CELL = re.compile(
+    rb"""<(?:\w+:)?c\s(?:[^<>]*\s)?r\s*=\s*["']([A-Za-z]{1,8})(\d{1,12})["'][^<>]*(?<!/)>"""
+)
+
+
+def read_workbook(path: Path, options: ReadOptions, limits: Limits, subject: str) -> dict[str, pl.Series]:
+    _check_size(path, limits, subject)
+    logging.getLogger("fastexcel.types.dtype").setLevel(logging.ERROR)  # it warns of every empty column
+    try:
+        workbook = fastexcel.read_excel(path.read_bytes())
+        load = partial(workbook.load_sheet, _choose_sheet(workbook, options.sheet), header_row=None)
+        texts = load(skip_rows=0, dtypes="string").to_polars()
+        sample = texts.head(min(options.header_row or 0, len(texts)) + SAMPLE_ROWS).rows()
+        header = find_header(sample, options.header_row)
+        if header + 1 == len(texts):
+            raise no_rows()
+        typed = load(skip_rows=header + 1, schema_sample_rows=None).to_polars()
+        floats = cache(lambda: load(skip_rows=header + 1, dtypes="float").to_polars())
+        columns = []
+        for position, (text, cells) in enumerate(zip(texts.slice(header + 1), typed, strict=True)):
+            if (column := _of_one_type(text, cells)) is None:
+                has_fractions = text.str.contains(r"^-?(0|\d+\.\d+)$").any()
+                column = _with_all_digits(text, floats()[:, position]) if has_fractions else text
+            columns.append(column.alias(""))
+    except (fastexcel.FastExcelError, pl.exceptions.PanicException):
+        raise damaged(subject, "an xlsx workbook") from None
+    return name_columns(sample[header], columns)[0]
+
+
+def _of_one_type(text: pl.Series, typed: pl.Series) -> pl.Series | None:
+    """The column in its own type, unless that loses cells such as n/a."""
+    if typed.dtype == pl.String or typed.null_count() != text.null_count():
+        return None
+    if typed.dtype.is_temporal():
+        return _without_midnight(text)
+    if typed.dtype == pl.Float64 and ((typed.floor() == typed) & (typed.abs() < LARGEST_EXACT_INTEGER)).all():
+        return typed.cast(pl.Int64)
+    return typed
+
+
+def _with_all_digits(text: pl.Series, floats: pl.Series) -> pl.Series:
+    """Read as text, a workbook's numbers are rounded to nine decimals."""
+    was_rounded = (text.cast(pl.Float64, strict=False) != floats).fill_null(False)
+    return floats.cast(pl.String).zip_with(was_rounded, text)
+
+
+def _without_midnight(moments: pl.Series) -> pl.Series:
+    """A workbook stores a date as a time."""
+    return moments.str.strip_suffix(" 00:00:00") if moments.str.ends_with(" 00:00:00").all() else moments
+
+
+def _choose_sheet(workbook: fastexcel.ExcelReader, wanted: str | None) -> str:
+    names = workbook.sheet_names
+    if wanted is not None:
+        if wanted not in names:
+            raise TableError(
+                "unknown_sheet", f"The workbook has no sheet {quote(wanted)}. It has {listing(names)}."
+            )
+        return wanted
+    if len(names) > 1:
+        sheets = (workbook.load_sheet(name, header_row=None, n_rows=1, dtypes="string") for name in names)
+        names = [sheet.name for sheet in sheets if sheet.visible == "visible" and sheet.width > 1]
+    if not names:
+        raise no_rows()
+    if len(names) > 1:
+        raise TableError(
+            "several_sheets",
+            f"The workbook has tables in the sheets {listing(names)}. Name one in the upload option sheet.",
+        )
+    return names[0]
+
+
+def _check_size(path: Path, limits: Limits, subject: str) -> None:
+    """Unpack every part in pieces, which also proves the sizes that the archive declares."""
+    with archive_errors(subject), zipfile.ZipFile(path) as archive:
+        check_members(archive.infolist(), limits, subject)
+        for member in archive.infolist():
+            rows = columns = 0
+            with archive.open(member) as part:
+                tail = b""
+                while piece := part.read(PIECE_BYTES):
+                    if cells := _FILLED_CELL.findall(tail + piece):
+                        letters, numbers = map(set, zip(*cells, strict=True))
+                        columns = max(columns, *map(_column_number, letters))
+                        rows = max(rows, *map(int, numbers))
+                        check_shape(max(rows - SAMPLE_ROWS, 0), columns, limits)
+                        check_bytes(rows * columns * _BYTES_PER_CELL, limits)
+                    tail = piece[-1024:]
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters.upper())))

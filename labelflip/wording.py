@@ -1,0 +1,44 @@
+"""Users' names and cells, made fit to stand in a message."""
+
+import json
+import re
+import unicodedata
+from collections.abc import Collection
+from itertools import islice
+
+_LONGEST_QUOTE = 60
+_LONGEST_LIST = 12
+# Control characters, line breaks, marks that reorder the text after them, and halves of surrogate pairs.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def shorten(text: str) -> str:
+    return text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "…"
+
+
+def quote(value: object) -> str:
+    """A value as a request would spell it."""
+    value = shorten(value) if isinstance(value, str) else value
+    return well_formed(json.dumps(value, ensure_ascii=False, default=str))
+
+
+def well_formed(text: str) -> str:
+    """JSON can hold half of an emoji's surrogate pair, which UTF-8 cannot."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def listing(values: Collection[object]) -> str:
+    shown = ", ".join(quote(value) for value in islice(values, _LONGEST_LIST))
+    more = len(values) - _LONGEST_LIST
+    return f"{shown} and {more:,} more" if more > 0 else shown
+
+
+def tidy(name: str) -> str:
+    return " ".join(
+        unicodedata.normalize("NFC", well_formed(name)).replace("\ufeff", "").replace("\0", "").split()
+    )
+
+
+def visible(text: str) -> str:
+    """The text with each character that could act on a terminal, or disguise its neighbours, spelled out."""
+    return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)

@@ -1,0 +1,65 @@
+"""The FastAPI application. `serve` gives it its running parts, as `app.state.service`."""
+
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi_offline import FastAPIOffline
+
+from labelflip_service.http.errors import ProblemDocument, add_problem_handlers
+from labelflip_service.http.gate import DOCS_ASSETS, Gate
+from labelflip_service.http.routes import datasets, jobs, label_studio, operations, rankings, reports, reviews
+
+DESCRIPTION = """
+Ranks the training labels to correct so that a model treats groups fairly.
+
+Upload a table to `/v1/datasets`, start a job on it at `/v1/jobs`, then read its ranking or download the
+corrected table. To have people check the labels, start a review at `/v1/reviews`.
+Every error is an `application/problem+json` document.
+"""
+
+
+def create_app() -> FastAPI:
+    app = FastAPIOffline(
+        title="labelflip",
+        version=version("labelflip"),
+        description=DESCRIPTION,
+        redoc_url=None,
+        static_url=DOCS_ASSETS,
+        swagger_ui_parameters={
+            "validatorUrl": None
+        },  # Or the page would send the schema's address elsewhere.
+        generate_unique_id_function=lambda route: route.name,
+        separate_input_output_schemas=False,
+        # Traces would carry exception messages, which can quote cells.
+        telemetry={"tracing": False, "metrics": False, "logs": False},
+    )
+    for router in (
+        datasets.router,
+        jobs.router,
+        rankings.router,
+        reports.job_router,
+        reviews.router,
+        reports.review_router,
+        label_studio.router,
+        operations.router,
+        operations.probes,
+    ):
+        app.include_router(router)
+    add_problem_handlers(app)
+    app.add_middleware(Gate)
+    _add_problem_schemas(app)
+    return app
+
+
+def _add_problem_schemas(app: FastAPI) -> None:
+    """Routes refer to them by hand, since FastAPI would also list a model under application/json."""
+    generate = app.openapi
+
+    def openapi() -> dict[str, Any]:
+        schema = generate()
+        problem = ProblemDocument.model_json_schema(ref_template="#/components/schemas/{model}")
+        schema["components"]["schemas"] |= problem.pop("$defs") | {"ProblemDocument": problem}
+        return schema
+
+    app.openapi = openapi  # type: ignore[method-assign]

@@ -1,0 +1,132 @@
+"""What every request passes through: an id, the key check, the limits, and a line in the log."""
+
+import asyncio
+import logging
+import re
+import secrets
+import time
+from http import HTTPMethod
+
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from labelflip_service.http.access import identify
+from labelflip_service.http.errors import RETRY_SOON, HttpError, problem_response
+from labelflip_service.http.service import Service
+from labelflip_worker.logs import log, log_event, logging_with
+from labelflip_worker.store.owned import ID_PATTERN
+
+PROBES = ("/healthz", "/readyz")
+DOCS_ASSETS = "/docs/assets"
+# Anything else needs a key, so a new route is closed unless it is listed here.
+PUBLIC_PATHS = (*PROBES, "/docs", "/openapi.json")
+
+
+class Gate:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+        self._open_requests = 0
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        service: Service = scope["app"].state.service
+        given_id = Headers(scope=scope).get("x-request-id", "")
+        request_id = given_id if re.fullmatch(r"[A-Za-z0-9._-]{1,64}", given_id) else secrets.token_hex(8)
+        started, status = time.perf_counter(), 0
+
+        async def send_with_headers(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                headers = MutableHeaders(scope=message)
+                headers["X-Request-ID"] = request_id
+                headers["X-Content-Type-Options"] = "nosniff"
+                if status == 204:  # FastAPI calls even an absent body JSON.
+                    del headers["Content-Type"]
+                if not _is_public(scope["path"]):
+                    headers["Cache-Control"] = "no-store"
+            await send(message)
+
+        with logging_with(request_id=request_id):
+            self._open_requests += 1
+            try:
+                self._admit(service, scope)
+                await self._app(scope, _limited(service, scope, receive), send_with_headers)
+            except Exception as error:
+                if status:
+                    log.exception("response broken off")
+                else:
+                    await problem_response(error)(scope, receive, send_with_headers)
+            finally:
+                self._open_requests -= 1
+                _record(service, scope, status, time.perf_counter() - started)
+
+    def _admit(self, service: Service, scope: Scope) -> None:
+        state = scope.setdefault("state", {})
+        state["max_body_bytes"] = service.settings.max_request_bytes
+        state["tenant"] = identify(service.keys, Headers(scope=scope), public=_is_public(scope["path"]))
+        if self._open_requests > service.settings.max_requests and scope["path"] not in PROBES:
+            raise HttpError(
+                503, "busy", "The service has too many open requests. Try again shortly.", RETRY_SOON
+            )
+
+
+def _is_public(path: str) -> bool:
+    return path in PUBLIC_PATHS or path.startswith(f"{DOCS_ASSETS}/")
+
+
+def _limited(service: Service, scope: Scope, receive: Receive) -> Receive:
+    """A route that streams its body may first raise `request.state.max_body_bytes`."""
+    declared = int(Headers(scope=scope).get("content-length", 0))
+    received, finished = 0, False
+
+    def check(size: int) -> None:
+        if size > (limit := scope["state"]["max_body_bytes"]):
+            raise HttpError(
+                413,
+                "body_too_large",
+                f"The request's body is over {limit:,} bytes. /v1/limits has the limits.",
+            )
+
+    async def limited_receive() -> Message:
+        nonlocal received, finished
+        if finished:  # All that is left to hear of is a disconnection.
+            return await receive()
+        check(declared)
+        try:
+            async with asyncio.timeout(service.settings.max_stall_seconds):
+                message = await receive()
+        except TimeoutError:
+            raise HttpError(
+                408,
+                "body_stalled",
+                "The request's body stopped arriving. Send it again.",
+                {"Connection": "close"},
+            ) from None
+        received += len(message.get("body", b""))
+        finished = not message.get("more_body")
+        check(received)
+        return message
+
+    return limited_receive
+
+
+def _record(service: Service, scope: Scope, status: int, seconds: float) -> None:
+    # The route's pattern stands for the path: what callers type may be anything, and has no bound.
+    route = getattr(scope.get("route"), "path", "other")
+    method = scope["method"] if scope["method"] in HTTPMethod.__members__ else "other"
+    service.metrics.request_seconds.labels(method, route, status).observe(seconds)
+    ids = {
+        name: value
+        for name, value in scope.get("path_params", {}).items()
+        if ID_PATTERN.fullmatch(str(value))
+    }
+    log_event(
+        "request",
+        logging.DEBUG if route in PROBES and status == 200 else logging.INFO,
+        method=method,
+        route=route,
+        status=status,
+        seconds=round(seconds, 4),
+        tenant=scope["state"].get("tenant"),
+        **ids,
+    )

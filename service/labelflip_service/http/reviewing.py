@@ -1,0 +1,154 @@
+"""The steps of a review that span the store and a child process.
+
+Storing a verdict needs no child. The result follows it: whoever finds the result behind the verdicts brings
+it up to date, so a process that dies in between loses nothing.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache, partial
+
+import polars as pl
+from pydantic import TypeAdapter
+from starlette.concurrency import run_in_threadpool
+
+from labelflip.results import Notice
+from labelflip.review.log import LOG_SCHEMA
+from labelflip.review.previous import carry_over, check_continues
+from labelflip.review.roster import Entry, Roster
+from labelflip.wire import ReviewRequest
+from labelflip_service.http.service import Service
+from labelflip_worker.errors import NotFoundError
+from labelflip_worker.logs import log
+from labelflip_worker.processes.runner import Runner
+from labelflip_worker.store import Store, batches, reviews, verdicts
+from labelflip_worker.store.datasets import check_datasets
+from labelflip_worker.store.idempotency import IdempotencyKey
+from labelflip_worker.store.owned import Record, new_id
+from labelflip_worker.tasks import reviews as tasks
+
+MAX_CACHED_ROSTERS = 8
+# A batch is chosen from this many times its size, in case others take the best rows at the same moment.
+OFFER_MARGIN = 4
+
+_NOTICES = TypeAdapter(list[Notice])
+_catching_up: set[str] = set()
+
+
+def request_of(review: Record) -> ReviewRequest:
+    return ReviewRequest.model_validate_json(review.request_json)
+
+
+def roster_of(store: Store, review: Record) -> Roster:
+    return _roster(store, review.id, review.request_json)
+
+
+async def find_review(service: Service, tenant: str, review_id: str) -> Record:
+    """The record without its result."""
+    return await run_in_threadpool(reviews.get_review, service.store, tenant, review_id)
+
+
+async def start_review(
+    service: Service, tenant: str, request: ReviewRequest, key: IdempotencyKey | None
+) -> str:
+    with service.pool.place():
+        await run_in_threadpool(check_datasets, service.store, tenant, request.dataset_ids)
+        return await service.pool.borrow(partial(_start, service, tenant, request, key))
+
+
+async def current_review(service: Service, tenant: str, review_id: str) -> Record:
+    """The whole record, with a result that takes in every verdict stored before this call."""
+    store = service.store
+
+    def assess(runner: Runner) -> Record:
+        # Another request may have done the work while this one waited for a process.
+        review = reviews.get_review(store, tenant, review_id, with_result=True)
+        if review.assessed >= seen.verdicts:
+            return review
+        task = partial(tasks.result, _snapshot(store, review), _NOTICES.validate_json(review.notices_json))
+        return reviews.publish_result(store, review, runner.call(task))
+
+    seen = await run_in_threadpool(reviews.get_review, store, tenant, review_id, with_result=True)
+    if seen.assessed == seen.verdicts:
+        return seen
+    with service.pool.place():
+        return await service.pool.borrow(assess)
+
+
+async def catch_up(service: Service, tenant: str, review_id: str) -> None:
+    """Refits after the answer has gone. Verdicts that arrive meanwhile share the next refit."""
+    if review_id in _catching_up:
+        return
+    _catching_up.add(review_id)
+    try:
+        while (review := await find_review(service, tenant, review_id)).assessed < review.verdicts:
+            await current_review(service, tenant, review_id)
+    except NotFoundError:
+        pass
+    except Exception:
+        log.warning("review not refitted yet", exc_info=True)
+    finally:
+        _catching_up.remove(review_id)
+
+
+def store_entries(store: Store, review: Record, entries: Sequence[Entry]) -> int:
+    """How many were new."""
+    return verdicts.add_verdicts(store, review, roster_of(store, review).records(entries)) if entries else 0
+
+
+async def hand_out(
+    service: Service, review: Record, size: int, lease_seconds: float, key: IdempotencyKey | None
+) -> str:
+    """The id of a new batch."""
+    store = service.store
+
+    def choose(runner: Runner) -> str:
+        count = size
+        while True:
+            count *= OFFER_MARGIN
+            latest = reviews.get_review(store, review.tenant, review.id)
+            task = partial(
+                tasks.candidates, _snapshot(store, latest), count, batches.handed_out(store, latest)
+            )
+            rows = runner.call(task)
+            offer = batches.Offer(rows, is_all=len(rows) < count)
+            if batch_id := batches.add_batch(store, latest, offer, size, lease_seconds, key):
+                return batch_id
+
+    with service.pool.place():
+        return await service.pool.borrow(choose)
+
+
+def _start(
+    service: Service, tenant: str, request: ReviewRequest, key: IdempotencyKey | None, runner: Runner
+) -> str:
+    store, limits, review_id = service.store, service.settings.limits, new_id("review")
+    earlier = None
+    if request.previous_review_id is not None:
+        earlier = reviews.get_review(store, tenant, request.previous_review_id)
+        check_continues(request_of(earlier), request)
+    content = runner.call(partial(tasks.make_roster, store.files, request, limits))
+    carried, notices = [], list[Notice]()
+    if earlier is not None:
+        roster, trail = (
+            Roster.load(content, request),
+            [entry for _, entry in verdicts.read_trail(store, earlier)],
+        )
+        same_dataset = earlier.dataset_id == request.dataset_id
+        entries, notices = carry_over(earlier.id, trail, roster, same_dataset=same_dataset)
+        carried = verdicts.numbered(roster.records(entries), LOG_SCHEMA.to_frame())
+    snapshot = tasks.Snapshot(store.files, limits, review_id, request, pl.DataFrame(carried, LOG_SCHEMA))
+    result = runner.call(partial(tasks.result, snapshot, notices))
+    reviews.add_review(
+        store, tenant, reviews.NewReview(review_id, request, content, carried, notices, result), key
+    )
+    return review_id
+
+
+def _snapshot(store: Store, review: Record) -> tasks.Snapshot:
+    log_so_far = verdicts.read_log(store, review)
+    return tasks.Snapshot(store.files, store.settings.limits, review.id, request_of(review), log_so_far)
+
+
+@lru_cache(MAX_CACHED_ROSTERS)
+def _roster(store: Store, review_id: str, request_json: str) -> Roster:
+    return Roster.load(reviews.read_roster(store, review_id), ReviewRequest.model_validate_json(request_json))

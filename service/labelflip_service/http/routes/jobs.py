@@ -1,0 +1,172 @@
+"""Starting, following, cancelling and deleting jobs."""
+
+import json
+import re
+import time
+from datetime import datetime
+from functools import partial
+from typing import Annotated
+
+from fastapi import Header, Query, Request, Response
+from pydantic import Field
+from starlette.concurrency import run_in_threadpool
+
+from labelflip.options import Method
+from labelflip.results import Record, Result
+from labelflip.wire import JobRequest
+from labelflip_service.http.errors import documented
+from labelflip_service.http.idempotency import KeyHeader, create_once
+from labelflip_service.http.routing import CurrentService, Page, PageQuery, Tenant, api_router, json_response
+from labelflip_service.http.service import Service
+from labelflip_service.http.submission import submit_job
+from labelflip_worker.store import deletion, jobs, owned
+from labelflip_worker.store.jobs import UNFINISHED, Status
+
+router = api_router("jobs")
+
+Prefer = Annotated[
+    str | None,
+    Header(
+        description="`wait=N` holds the answer until the job ends or N seconds pass.", examples=["wait=60"]
+    ),
+]
+WAIT_PREFERENCE = re.compile(r'(?:^|[,;])\s*wait\s*=\s*"?([0-9]+(?:\.[0-9]+)?)', re.IGNORECASE)
+POLL_AGAIN = {"Retry-After": "1"}
+
+
+class Progress(Record):
+    stage: str = Field(examples=["succeeded"])
+    fraction: float = Field(examples=[1.0])
+    """From 0 to 1."""
+
+
+class JobError(Record):
+    code: str
+    """A stable name for the cause."""
+    message: str
+
+
+class JobSummary(Record):
+    id: str = Field(examples=["job_0b7e4c5d91a2f3686d0e1c27"])
+    status: Status
+    progress: Progress
+    dataset_id: str
+    method: Method
+    attempts: int
+    """How many times the job has been started."""
+    created_at: datetime
+    started_at: datetime | None
+    """When the latest attempt started."""
+    finished_at: datetime | None
+    error: JobError | None
+    """Why the job failed."""
+    versions: dict[str, str] | None
+    """The software that computed the result."""
+
+
+class Job(JobSummary):
+    request: JobRequest
+    """With every default filled in."""
+    result: Result | None
+    """Present once the job has succeeded."""
+
+
+class JobPage(Page[JobSummary]):
+    pass
+
+
+class JobsQuery(PageQuery):
+    dataset_id: str | None = None
+    """Only the jobs that rank this dataset."""
+    status: Status | None = None
+
+
+@router.post(
+    "/v1/jobs",
+    status_code=201,
+    response_model=Job,
+    response_description="The job has ended. `status` says how.",
+    responses={
+        202: {"model": Job, "description": "The job is queued or running. Follow `Location`."},
+        **documented(404, 408, 413, 429, 507),
+    },
+)
+async def create_job(
+    request: Request,
+    service: CurrentService,
+    tenant: Tenant,
+    body: JobRequest,
+    prefer: Prefer = None,
+    idempotency_key: KeyHeader = None,
+) -> Response:
+    """Ranks a dataset's labels. A quick job is answered at once, and any other is queued."""
+    deadline = _deadline(service, prefer)
+    submit = partial(submit_job, service, tenant, body)
+    job_id = await create_once(request, idempotency_key, body.model_dump_json(exclude_defaults=True), submit)
+    job = await _awaited_job(request, service, tenant, job_id, deadline)
+    return _respond(job, 202 if job.status in UNFINISHED else 201, Location=f"/v1/jobs/{job_id}")
+
+
+@router.get("/v1/jobs")
+def list_jobs(service: CurrentService, tenant: Tenant, query: Annotated[JobsQuery, Query()]) -> JobPage:
+    """Newest first, without requests and results."""
+    total, records = jobs.list_jobs(
+        service.store, tenant, query.dataset_id, query.status, query.offset, query.limit
+    )
+    return JobPage(total=total, items=[_summarise(record) for record in records])
+
+
+@router.get("/v1/jobs/{job_id}", response_model=Job, responses=documented(404))
+async def get_job(
+    request: Request, service: CurrentService, tenant: Tenant, job_id: str, prefer: Prefer = None
+) -> Response:
+    """The job's progress, and in the end its result or error."""
+    return _respond(await _awaited_job(request, service, tenant, job_id, _deadline(service, prefer)))
+
+
+@router.post("/v1/jobs/{job_id}/cancel", response_model=Job, responses=documented(404, 409, 507))
+def cancel_job(service: CurrentService, tenant: Tenant, job_id: str) -> Response:
+    """Stops a queued or running job, and keeps its record."""
+    jobs.cancel_job(service.store, tenant, job_id)
+    return _respond(jobs.get_job(service.store, tenant, job_id))
+
+
+@router.delete("/v1/jobs/{job_id}", status_code=204, responses=documented(404, 507))
+def delete_job(service: CurrentService, tenant: Tenant, job_id: str) -> None:
+    """Stops the job if it is running, and deletes its record and ranking."""
+    deletion.delete_job(service.store, tenant, job_id)
+
+
+def _deadline(service: Service, prefer: str | None) -> float:
+    # RFC 7240: a preference that is not understood is ignored.
+    wait = WAIT_PREFERENCE.search(prefer or "")
+    return time.monotonic() + (min(float(wait[1]), service.settings.max_wait_seconds) if wait else 0)
+
+
+async def _awaited_job(
+    request: Request, service: Service, tenant: str, job_id: str, deadline: float
+) -> owned.Record:
+    job = await run_in_threadpool(jobs.get_job, service.store, tenant, job_id)
+    if job.status in UNFINISHED and time.monotonic() < deadline:
+        await service.waiter.wait(job_id, deadline, request.is_disconnected)
+        job = await run_in_threadpool(jobs.get_job, service.store, tenant, job_id)
+    return job
+
+
+def _summarise(job: owned.Record) -> JobSummary:
+    return JobSummary.model_validate(
+        {
+            **job._asdict(),
+            "progress": Progress(stage=job.stage, fraction=job.fraction),
+            "attempts": job.attempt,
+            "error": json.loads(job.error_json or "null"),
+            "versions": json.loads(job.versions_json or "null"),
+        }
+    )
+
+
+def _respond(job: owned.Record, status: int = 200, **headers: str) -> Response:
+    """A Job, with the stored request and result spliced in as text."""
+    summary = _summarise(job).model_dump_json().removesuffix("}")
+    body = f'{summary},"request":{job.request_json},"result":{job.result_json or "null"}}}'
+    return json_response(body, status, headers | POLL_AGAIN if job.status in UNFINISHED else headers)

@@ -1,0 +1,226 @@
+"""Starting a review, handing out its rows, and taking verdicts."""
+
+from datetime import datetime
+from functools import partial
+from typing import Annotated
+
+from fastapi import Query, Request, Response
+from pydantic import Field
+from starlette.concurrency import run_in_threadpool
+
+from labelflip.options import Options, Value, Verdict
+from labelflip.results import Record, ReviewResult
+from labelflip.review.log import standing
+from labelflip.review.roster import Entry
+from labelflip.wire import ReviewRequest
+from labelflip_service.http import reviewing
+from labelflip_service.http.downloads import TABLE_RESPONSE, TableQuery, download
+from labelflip_service.http.errors import documented
+from labelflip_service.http.idempotency import KeyHeader, create_once
+from labelflip_service.http.routing import CurrentService, Page, PageQuery, Tenant, api_router, json_response
+from labelflip_worker.store import batches, deletion, owned, reviews, verdicts
+from labelflip_worker.tasks import reviews as tasks
+
+router = api_router("reviews")
+
+MAX_LEASE_SECONDS = 30 * 86_400
+
+
+class _ReviewHead(Record):
+    id: str = Field(examples=["review_3c9a1f6e07b2d84a5e6c1b90"])
+    created_at: datetime
+    dataset_id: str
+
+
+class ReviewSummary(_ReviewHead):
+    verdicts: int
+    """The length of the audit trail."""
+
+
+class Review(ReviewResult, _ReviewHead):
+    request: ReviewRequest
+    """With every default filled in."""
+
+
+class ReviewPage(Page[ReviewSummary]):
+    pass
+
+
+class ReviewsQuery(PageQuery):
+    dataset_id: str | None = None
+    """Only the reviews of this dataset."""
+
+
+class BatchRequest(Options):
+    size: int = Field(default=50, ge=1, le=100_000)
+    """The most rows to hand out."""
+    lease_seconds: float = Field(default=3600, gt=0, le=MAX_LEASE_SECONDS)
+    """How long nobody else is handed them."""
+
+
+class BatchItem(Record):
+    index: int
+    """The row's 0-based position in the uploaded table."""
+    id: Value | None
+    """The row's value of `id_column`."""
+    score: float
+    """How far reviewing the row is expected to close the soft gap."""
+    label: Value = Field(examples=["no"])
+    suggested_label: Value = Field(examples=["yes"])
+    """What the label would be if it is wrong."""
+    group: Value | None = Field(examples=["female"])
+    probability_wrong: float
+    """The chance that a reviewer changes the label, as learnt from the verdicts so far."""
+
+
+class _BatchHead(Record):
+    id: str = Field(examples=["batch_8d40c2a7f19e63b5d0a4e7c1"])
+    expires_at: datetime
+
+
+class Batch(_BatchHead):
+    items: list[BatchItem]
+    """Best first. Empty if every row has a verdict or is handed out."""
+
+
+class VerdictsRequest(Options):
+    verdicts: list[Verdict]
+
+
+class RecordedVerdict(Entry):
+    number: int
+    """Its place in the order of arrival, from 1."""
+    stands: bool
+    """Whether this is the verdict that counts for its row."""
+
+
+class VerdictPage(Page[RecordedVerdict]):
+    pass
+
+
+@router.post("/v1/reviews", status_code=201, response_model=Review, responses=documented(404, 408, 413, 507))
+async def create_review(
+    request: Request,
+    service: CurrentService,
+    tenant: Tenant,
+    body: ReviewRequest,
+    idempotency_key: KeyHeader = None,
+) -> Response:
+    """Fits the model, and takes over the verdicts of any previous review."""
+    start = partial(reviewing.start_review, service, tenant, body)
+    review_id = await create_once(
+        request, idempotency_key, body.model_dump_json(exclude_defaults=True), start
+    )
+    review = await reviewing.current_review(service, tenant, review_id)
+    return _respond(review, 201, Location=f"/v1/reviews/{review_id}")
+
+
+@router.get("/v1/reviews")
+def list_reviews(
+    service: CurrentService, tenant: Tenant, query: Annotated[ReviewsQuery, Query()]
+) -> ReviewPage:
+    """Newest first, without requests and figures."""
+    total, records = reviews.list_reviews(service.store, tenant, query.dataset_id, query.offset, query.limit)
+    return ReviewPage(total=total, items=[ReviewSummary.model_validate(each._asdict()) for each in records])
+
+
+@router.get("/v1/reviews/{review_id}", response_model=Review, responses=documented(404, 507))
+async def get_review(service: CurrentService, tenant: Tenant, review_id: str) -> Response:
+    """Where the review stands, and whether to go on."""
+    return _respond(await reviewing.current_review(service, tenant, review_id))
+
+
+@router.delete("/v1/reviews/{review_id}", status_code=204, responses=documented(404, 507))
+def delete_review(service: CurrentService, tenant: Tenant, review_id: str) -> None:
+    """Deletes its verdicts too. The dataset stays."""
+    deletion.delete_review(service.store, tenant, review_id)
+
+
+@router.post(
+    "/v1/reviews/{review_id}/batches",
+    status_code=201,
+    response_model=Batch,
+    responses=documented(404, 408, 413, 507),
+)
+async def create_batch(
+    request: Request,
+    service: CurrentService,
+    tenant: Tenant,
+    review_id: str,
+    body: BatchRequest,
+    idempotency_key: KeyHeader = None,
+) -> Response:
+    """Hands out the best rows that have no verdict and are not handed out already."""
+    review = await reviewing.find_review(service, tenant, review_id)
+    hand_out = partial(reviewing.hand_out, service, review, body.size, body.lease_seconds)
+    batch_id = await create_once(
+        request, idempotency_key, body.model_dump_json(exclude_defaults=True), hand_out
+    )
+    batch = await run_in_threadpool(batches.get_batch, service.store, review, batch_id)
+    head = _BatchHead.model_validate(batch._asdict()).model_dump_json().removesuffix("}")
+    return json_response(f'{head},"items":{batch.items_json}}}', 201)
+
+
+@router.delete("/v1/reviews/{review_id}/batches/{batch_id}", status_code=204, responses=documented(404, 507))
+def delete_batch(service: CurrentService, tenant: Tenant, review_id: str, batch_id: str) -> None:
+    """Gives back those of its rows that have no verdict."""
+    batches.delete_batch(service.store, reviews.get_review(service.store, tenant, review_id), batch_id)
+
+
+@router.post(
+    "/v1/reviews/{review_id}/verdicts", response_model=Review, responses=documented(404, 408, 413, 507)
+)
+async def add_verdicts(
+    service: CurrentService, tenant: Tenant, review_id: str, body: VerdictsRequest
+) -> Response:
+    """Stores all of the verdicts or none, and refits. It is safe to repeat."""
+    store = service.store
+
+    def add() -> None:
+        review = reviews.get_review(store, tenant, review_id)
+        reviewing.store_entries(store, review, reviewing.roster_of(store, review).resolve_all(body.verdicts))
+
+    await run_in_threadpool(add)
+    return _respond(await reviewing.current_review(service, tenant, review_id))
+
+
+@router.get("/v1/reviews/{review_id}/verdicts", responses=documented(404))
+def list_verdicts(
+    service: CurrentService, tenant: Tenant, review_id: str, page: Annotated[PageQuery, Query()]
+) -> VerdictPage:
+    """The audit trail: every verdict, replaced or not, in order of arrival."""
+    review = reviews.get_review(service.store, tenant, review_id)
+    stand = set(standing(verdicts.read_log(service.store, review))["number"])
+    items = [
+        RecordedVerdict(**dict(entry), number=number, stands=number in stand)
+        for number, entry in verdicts.read_trail(service.store, review, page.offset, page.limit)
+    ]
+    return VerdictPage(total=review.verdicts, items=items)
+
+
+@router.get(
+    "/v1/reviews/{review_id}/dataset",
+    response_class=Response,
+    responses=TABLE_RESPONSE | documented(404, 507),
+)
+async def get_reviewed_dataset(
+    service: CurrentService, tenant: Tenant, review_id: str, query: Annotated[TableQuery, Query()]
+) -> Response:
+    """The uploaded table with the reviewers' corrections, and nothing else changed."""
+    review = await reviewing.find_review(service, tenant, review_id)
+    entries = await run_in_threadpool(verdicts.read_corrections, service.store, review)
+    write = partial(
+        tasks.export_corrected,
+        service.store.files,
+        reviewing.request_of(review),
+        {entry.index: entry.label for entry in entries if entry.label is not None},
+        query.format,
+        query.spreadsheet,
+    )
+    return await download(service, write, f"{review.id}-corrected", query.format)
+
+
+def _respond(review: owned.Record, status: int = 200, **headers: str) -> Response:
+    """A Review, with the stored request and result spliced in as text."""
+    head = _ReviewHead.model_validate(review._asdict()).model_dump_json().removesuffix("}")
+    return json_response(f'{head},"request":{review.request_json},{review.result_json[1:]}', status, headers)

@@ -1,0 +1,62 @@
+"""The running parts of one API process."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from labelflip_service.http.access import Keys, load_keys
+from labelflip_service.http.metrics import Metrics
+from labelflip_service.http.pool import RunnerPool
+from labelflip_service.http.waiting import JobWaiter
+from labelflip_worker.processes.run_job import Shutdown
+from labelflip_worker.queues import JobQueue
+from labelflip_worker.queues.local import LocalQueue
+from labelflip_worker.queues.rq import RedisQueue
+from labelflip_worker.queues.upkeep import upkeep
+from labelflip_worker.scratch import scratch_folder
+from labelflip_worker.settings import Settings
+from labelflip_worker.store import Store, open_store
+
+
+@dataclass(frozen=True)
+class Service:
+    settings: Settings
+    keys: Keys
+    store: Store
+    queue: JobQueue
+    pool: RunnerPool
+    waiter: JobWaiter
+    metrics: Metrics
+    shutdown: Shutdown
+    scratch: Path
+
+    @contextmanager
+    def scratch_file(self) -> Iterator[Path]:
+        """An empty file that is removed when the block ends."""
+        with tempfile.NamedTemporaryFile(dir=self.scratch) as file:
+            yield Path(file.name)
+
+
+@contextmanager
+def open_service(settings: Settings, host: str, shutdown: Shutdown) -> Iterator[Service]:
+    keys = load_keys(settings, host)
+    with open_store(settings) as store, scratch_folder(settings.data_dir) as scratch:
+        queue = (
+            RedisQueue(settings.redis_url.get_secret_value(), settings)
+            if settings.redis_url
+            else LocalQueue(store, scratch, shutdown)
+        )
+        with closing(queue), closing(RunnerPool(settings, scratch)) as pool, upkeep(store, queue):
+            yield Service(
+                settings,
+                keys,
+                store,
+                queue,
+                pool,
+                JobWaiter(store, shutdown),
+                Metrics(store),
+                shutdown,
+                scratch,
+            )

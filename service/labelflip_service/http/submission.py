@@ -1,0 +1,56 @@
+"""Taking a job in: check it, then run it at once or queue it."""
+
+from functools import partial
+
+from redis import RedisError
+from starlette.concurrency import run_in_threadpool
+
+from labelflip.wire import JobRequest
+from labelflip_service.http.errors import HttpError
+from labelflip_service.http.service import Service
+from labelflip_worker.errors import StorageFullError
+from labelflip_worker.logs import log, log_event, logging_with
+from labelflip_worker.processes.run_job import run_attempt
+from labelflip_worker.processes.runner import Runner
+from labelflip_worker.store import jobs
+from labelflip_worker.store.attempts import Attempt
+from labelflip_worker.store.datasets import check_datasets
+from labelflip_worker.store.deletion import delete_job
+from labelflip_worker.store.idempotency import IdempotencyKey
+from labelflip_worker.tasks import jobs as tasks
+
+
+async def submit_job(service: Service, tenant: str, request: JobRequest, key: IdempotencyKey | None) -> str:
+    with service.pool.place():
+        await run_in_threadpool(check_datasets, service.store, tenant, request.dataset_ids)
+        return await service.pool.borrow(partial(_submit, service, tenant, request, key))
+
+
+def _submit(
+    service: Service, tenant: str, request: JobRequest, key: IdempotencyKey | None, runner: Runner
+) -> str:
+    store = service.store
+    # The process that checks the request keeps its problem, so an inline job does not build it twice.
+    if runner.call(partial(tasks.check_job, store.files, request, service.settings.limits)):
+        job_id = jobs.add_job(store, tenant, request, key, start=True)
+        error = run_attempt(store, runner, service.shutdown, Attempt(job_id, 1), request)
+        if isinstance(error, StorageFullError):
+            delete_job(store, tenant, job_id)  # So that the same request and key can succeed later.
+            raise error
+        return job_id
+
+    if sum(jobs.count_unfinished(store, tenant).values()) >= (limit := service.settings.max_unfinished_jobs):
+        raise HttpError(
+            429,
+            "too_many_jobs",
+            f"You have {limit:,} unfinished jobs, which is the limit. Wait for some to end, or cancel some.",
+            {"Retry-After": "10"},
+        )
+    job_id = jobs.add_job(store, tenant, request, key, start=False)
+    with logging_with(job_id=job_id):
+        try:
+            service.queue.put(job_id)
+            log_event("job queued", method=request.method)
+        except RedisError:
+            log.warning("job stored, and will be queued when Redis answers", exc_info=True)
+    return job_id

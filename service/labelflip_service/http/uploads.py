@@ -1,0 +1,77 @@
+"""Receiving a table, as multipart or as the raw body, without holding it in memory."""
+
+import hashlib
+import unicodedata
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from fastapi import Request
+from fastapi.exceptions import RequestValidationError
+from pydantic import Field, ValidationError
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import UploadFile
+
+from labelflip.options import ReadOptions
+from labelflip_service.http.errors import HttpError
+
+CHUNK_BYTES = 2**20
+MULTIPART_OVERHEAD_BYTES = 2**16
+MAX_NAME_LENGTH = 255
+
+
+class UploadOptions(ReadOptions):
+    name: str | None = Field(default=None, min_length=1, max_length=MAX_NAME_LENGTH)
+    """What to call the dataset; by default, the file's name."""
+
+
+@dataclass(frozen=True)
+class Upload:
+    name: str
+    options: ReadOptions
+    bytes: int
+    sha256: str
+
+
+async def receive_upload(request: Request, options: UploadOptions, max_bytes: int, target: Path) -> Upload:
+    """Writes the file to `target`. Options come in the query or, with multipart, also as form fields."""
+    if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+        request.state.max_body_bytes = max_bytes
+        return await _save(request.stream(), target, options.name, options)
+    request.state.max_body_bytes = max_bytes + MULTIPART_OVERHEAD_BYTES
+    async with request.form(max_files=1, max_fields=20, max_part_size=4096) as form:
+        if not isinstance(file := form.get("file"), UploadFile):
+            raise HttpError(
+                422, "no_file", "Send the table as a file in the field `file`, as in: curl -F file=@table.csv"
+            )
+        fields = {name: value for name, value in form.items() if name != "file"}
+        try:
+            options = UploadOptions.model_validate(options.model_dump() | fields)
+        except ValidationError as error:
+            raise RequestValidationError(error.errors()) from error
+        return await _save(_chunks(file), target, options.name or file.filename, options)
+
+
+async def _chunks(file: UploadFile) -> AsyncIterator[bytes]:
+    while chunk := await file.read(CHUNK_BYTES):
+        yield chunk
+
+
+async def _save(
+    chunks: AsyncIterator[bytes], target: Path, name: str | None, options: UploadOptions
+) -> Upload:
+    digest = hashlib.sha256()
+    with target.open("wb") as file:
+
+        def write(chunk: bytes) -> None:
+            digest.update(chunk)
+            file.write(chunk)
+
+        async for chunk in chunks:
+            await run_in_threadpool(write, chunk)
+        size = file.tell()
+    # Control characters mean nothing in a name, and PostgreSQL cannot store NUL.
+    name = "".join(letter for letter in name or "" if unicodedata.category(letter) not in ("Cc", "Cs"))
+    # A plain ReadOptions, which a child process can unpickle without importing the web framework.
+    reading = ReadOptions(**options.model_dump(exclude={"name"}))
+    return Upload(name[-MAX_NAME_LENGTH:] or "table", reading, size, digest.hexdigest())

@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+from scipy.optimize import approx_fprime
+
+from labelflip.errors import ModelError
+from labelflip.learners.logistic import solver
+from tests.oracle import SPLIT, Oracle, biased_table, experiment_of
+
+
+@pytest.mark.parametrize("C", [0.01, 1.0, 100.0])
+def test_coefficients_equal_scikit_learns(C):
+    frame = biased_table(split=True)
+    frame.loc[::17, "x1"] = np.nan
+    frame.loc[::23, "kind"] = None
+    experiment, _ = experiment_of(frame, model={"C": C}, **SPLIT)
+    expected = Oracle(frame, model={"C": C}).fit()
+    theta = experiment.baseline.theta
+    assert theta[0] == pytest.approx(expected.intercept_[0], abs=1e-6)
+    np.testing.assert_allclose(np.sort(theta[1:]), np.sort(expected.coef_[0]), atol=1e-6, rtol=0)
+
+
+def test_a_large_sparse_table_gives_scikit_learns_probabilities():
+    frame = biased_table(20_000, levels=60).round(0)
+    experiment, _ = experiment_of(frame)
+    oracle = Oracle(frame)
+    assert experiment.objective.design.lookup.nnz
+    assert experiment.objective.design.rows < len(frame)
+    expected = oracle.fit().predict_proba(oracle.X)[np.arange(len(frame)), 1 - oracle.y]
+    np.testing.assert_allclose(experiment.probability_wrong, expected, atol=1e-8)
+
+
+def test_gradient_and_hessian_equal_finite_differences():
+    experiment, _ = experiment_of(biased_table(200))
+    objective, label_sums = experiment.objective, experiment.baseline.label_sums[:, None]
+    theta = np.random.default_rng(0).normal(size=objective.design.width)
+
+    def value(at):
+        return objective.evaluate(at[:, None], label_sums)[0][0]
+
+    def gradient(at):
+        return objective.evaluate(at[:, None], label_sums)[1][:, 0]
+
+    np.testing.assert_allclose(gradient(theta), approx_fprime(theta, value, 1e-6), atol=1e-4)
+    np.testing.assert_allclose(objective.hessian(theta), approx_fprime(theta, gradient, 1e-6), atol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_refits_reach_the_optimum_however_far_it_is(seed):
+    random = np.random.default_rng(seed)
+    frame = biased_table(150, seed, levels=random.choice([3, 40]), signal=random.choice([0.5, 3, 10]))
+    frame.loc[0, "x0"] *= random.choice([1, 1000])
+    experiment, _ = experiment_of(
+        frame, model={"C": 10.0 ** random.integers(-6, 7)}, features=[*frame.columns[:-1]]
+    )
+    objective, favorable = experiment.objective, np.flatnonzero(experiment.signs < 0)
+    flips = [random.permutation(150)[:count] for count in (1, 5, 75, 150)] + [favorable[1:], favorable]
+    label_sums = np.column_stack([experiment.label_sums(rows) for rows in flips])
+    thetas = solver.refit(objective, label_sums, experiment.baseline)
+    X = objective.design.to_array()
+    fitted = objective.counts[:, None] * (1 + np.tanh(X @ thetas / 2)) / 2
+    np.testing.assert_allclose(X.T @ fitted + objective.penalty[:, None] * thetas, label_sums, atol=1e-4)
+
+
+def test_a_fit_that_does_not_converge_is_an_error(monkeypatch):
+    monkeypatch.setattr(solver, "_MAX_HESSIANS", 1)
+    with pytest.raises(ModelError, match=r"Lower model\.C"):
+        experiment_of(biased_table())

@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+
+import labelflip
+from labelflip.options import Trajectory
+from labelflip.ranking.trajectory import trajectory_counts
+from tests.oracle import REQUEST, SPLIT, Oracle, biased_table
+
+
+def rank(frame, **request):
+    return labelflip.rank(frame, **REQUEST | {"holdout": 0} | request)
+
+
+@pytest.mark.parametrize("method", ["random", "entropy", "imp_if", "expu"])
+def test_points_equal_real_flips_and_refits(method):
+    frame = biased_table(1_200, split=True, levels=20)
+    outcome = rank(frame, method=method, trajectory={"points": 12}, **SPLIT)
+    oracle = Oracle(frame)
+    assert outcome.result.trajectory[-1].flips == oracle.train.sum()
+    for point in outcome.result.trajectory:
+        model = oracle.fit(outcome.ranking["index"][: point.flips])
+        assert point.validation.gap == pytest.approx(oracle.gap(model))
+        assert point.validation.soft_gap == pytest.approx(oracle.soft_gap(model), abs=1e-7)
+        assert point.test.accuracy == pytest.approx(model.score(oracle.X[oracle.test], oracle.y[oracle.test]))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_stop_is_where_the_gap_first_enters_the_band(seed):
+    frame = biased_table(500, seed)
+    request = {"method": ["imp_if", "massaging"][seed % 2], "tolerance": 0.02}
+    every = rank(frame, trajectory={"flips": list(range(501))}, **request).result
+    gaps = np.array([point.validation.gap for point in every.trajectory])
+    inside = np.abs(gaps) <= 0.02 + 1e-12
+    assert every.stop.flips == inside.argmax()
+    stop = rank(frame, trajectory={"points": 2}, **request).result.stop
+    assert stop.reached
+    assert inside[stop.flips]
+    assert not inside[stop.flips - 1]
+    assert (gaps[: stop.flips] <= 0.02).all()
+
+
+def test_a_band_that_is_never_entered_gives_the_fairest_count():
+    result = rank(
+        biased_table(501), tolerance=0, max_accuracy_loss=None, trajectory={"flips": list(range(150))}
+    ).result
+    assert not result.stop.reached
+    assert abs(result.stop.validation.gap) == min(abs(point.validation.gap) for point in result.trajectory)
+    assert "not_reached" in {notice.code for notice in result.notices}
+
+
+def test_parity_by_chance_is_not_reached():
+    result = rank(biased_table(4_000), method="random", tolerance=0.002).result
+    assert result.stop.validation.balanced_accuracy < 0.51
+    assert not result.stop.reached
+    assert "stop_no_better_than_chance" in {notice.code for notice in result.notices}
+
+
+def test_counts_span_the_ranking_and_are_dense_up_to_the_stop():
+    random = np.random.default_rng(0)
+    for _ in range(500):
+        total, points = int(random.integers(1, 400)), int(random.integers(3, 120))
+        stop = int(random.integers(total + 1))
+        counts = trajectory_counts(Trajectory(points=points), stop, total)
+        assert len(counts) == min(points, total + 1)
+        assert {0, stop, total} <= set(counts)
+    assert sum(count <= 500 for count in trajectory_counts(Trajectory(), 500, 50_000)) == 67

@@ -1,0 +1,1 @@
+"""Child processes, and the supervision of a job that runs in one."""

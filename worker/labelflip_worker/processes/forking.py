@@ -1,0 +1,24 @@
+"""How child processes are made. This module imports nothing heavy, so that a command can call it first."""
+
+import multiprocessing
+import sys
+from functools import cache
+from multiprocessing import forkserver
+from multiprocessing.context import ForkServerContext, SpawnContext
+
+
+@cache
+def process_context() -> ForkServerContext | SpawnContext:
+    """On Linux, children are forked from a server that has imported the library but computed nothing.
+
+    A new child then costs milliseconds and shares the libraries' memory. Forking the caller itself would hang
+    once Polars or OpenMP had run in it, and on macOS no fork is safe.
+    """
+    if sys.platform != "linux":
+        return multiprocessing.get_context("spawn")
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(
+        ["labelflip_worker.processes.runner", "labelflip_worker.tasks.jobs", "labelflip_worker.tasks.reviews"]
+    )
+    forkserver.ensure_running()
+    return context

@@ -1,0 +1,104 @@
+"""Runs a job, the same way inline, on a local worker and on an RQ worker.
+
+The calling thread supervises: it renews the job's lease while a child process computes, and kills the child
+as soon as the job is cancelled, deleted, taken over or out of time.
+"""
+
+import signal
+import time
+from dataclasses import dataclass
+from functools import partial
+
+from sqlalchemy.exc import SQLAlchemyError
+
+from labelflip.errors import LabelflipError
+from labelflip.wire import JobRequest
+from labelflip_worker.errors import CrashError, InternalError, StorageFullError, explain
+from labelflip_worker.logs import log, log_event, logging_with
+from labelflip_worker.processes.runner import Runner
+from labelflip_worker.store import Store, attempts
+from labelflip_worker.store.attempts import Attempt
+from labelflip_worker.store.discards import remove_now
+from labelflip_worker.store.files import ranking_file
+from labelflip_worker.tasks import jobs as tasks
+
+
+@dataclass
+class Shutdown:
+    """Set from a signal handler, so it takes no lock."""
+
+    grace_seconds: float
+    deadline: float | None = None
+
+    def begin(self) -> None:
+        if self.deadline is None:
+            self.deadline = time.monotonic() + self.grace_seconds
+
+    def begin_on_signal(self) -> None:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: self.begin())
+
+    @property
+    def has_begun(self) -> bool:
+        return self.deadline is not None
+
+    @property
+    def is_due(self) -> bool:
+        return self.deadline is not None and time.monotonic() >= self.deadline
+
+
+class _StopAttemptError(LabelflipError):
+    pass
+
+
+def run_job(store: Store, runner: Runner, shutdown: Shutdown, job_id: str) -> None:
+    """Never raises. If even the outcome cannot be stored, the lease runs out and the job is queued again."""
+    with logging_with(job_id=job_id):
+        try:
+            if claimed := attempts.claim(store, job_id):
+                run_attempt(store, runner, shutdown, *claimed)
+            runner.release_memory()
+        except Exception:
+            log.exception("job outcome not stored")
+
+
+def run_attempt(
+    store: Store, runner: Runner, shutdown: Shutdown, attempt: Attempt, request: JobRequest
+) -> LabelflipError | None:
+    """Stores the outcome. Returns the error if there was one."""
+
+    def watch(stage: str, fraction: float) -> None:
+        try:
+            if shutdown.is_due or not attempts.beat(store, attempt, stage, fraction):
+                raise _StopAttemptError("stopped", "The attempt was stopped.")
+        except SQLAlchemyError:
+            log.warning("heartbeat not stored", exc_info=True)
+
+    ranking = ranking_file(attempt.job_id, attempt.number)
+    task = partial(tasks.rank, store.files, request, store.settings.limits, ranking)
+    with logging_with(job_id=attempt.job_id, attempt=attempt.number):
+        log_event("job started", method=request.method)
+        try:
+            if not attempts.publish(store, attempt, *runner.call(task, watch)):
+                remove_now(store, [ranking])
+            return None
+        except LabelflipError as error:
+            cause = error
+        except SQLAlchemyError as error:
+            if not isinstance(cause := explain(error), StorageFullError):
+                raise  # The commit may have gone through, so the ranking must stay.
+        remove_now(store, [ranking])
+        _record_failure(store, shutdown, attempt, cause)
+        return cause
+
+
+def _record_failure(store: Store, shutdown: Shutdown, attempt: Attempt, error: LabelflipError) -> None:
+    if isinstance(error, _StopAttemptError) or (isinstance(error, CrashError) and shutdown.has_begun):
+        log_event("job stopped")
+        attempts.hand_back(store, attempt)
+    elif isinstance(
+        error, CrashError | InternalError
+    ):  # The machine or the file store may do better next time.
+        attempts.record_crash(store, attempt, error)
+    else:
+        attempts.fail(store, attempt, error)

@@ -1,0 +1,37 @@
+"""The `labelflip worker` process."""
+
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+from labelflip_worker.errors import SetupError
+from labelflip_worker.logs import log_event
+from labelflip_worker.processes.run_job import Shutdown, run_job
+from labelflip_worker.processes.runner import Runner
+from labelflip_worker.queues import rq
+from labelflip_worker.queues.upkeep import upkeep
+from labelflip_worker.scratch import scratch_folder
+from labelflip_worker.settings import Settings
+from labelflip_worker.store import open_store
+
+
+def run_worker(settings: Settings, health_file: Path | None) -> None:
+    if settings.redis_url is None:
+        raise SetupError(
+            "no_redis",
+            "A worker needs LABELFLIP_REDIS_URL. Without Redis, `labelflip serve` runs queued jobs itself.",
+        )
+    url = settings.redis_url.get_secret_value()
+    shutdown = Shutdown(settings.shutdown_seconds)
+    shutdown.begin_on_signal()
+    with (
+        open_store(settings) as store,
+        scratch_folder(settings.data_dir) as scratch,
+        closing(Runner(settings, scratch)) as runner,
+        closing(rq.RedisQueue(url, settings)) as queue,
+    ):
+        runner.start()
+        with upkeep(store, queue, health_file.touch if health_file else lambda: None):
+            log_event("worker ready")
+            rq.work(url, shutdown, partial(run_job, store, runner, shutdown))
+    log_event("worker stopped")
