@@ -19,11 +19,12 @@ from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
 from benchmarks.common import PAPER_DATASETS, dataset_file, print_table
 from labelflip.arrays import Bools, Floats, Ints
+from labelflip.fairness.cells import PRIVILEGED, PROTECTED
 from labelflip.findings.conditions import Conditions
 from labelflip.learners.experiment import Experiment
 from labelflip.learners.logistic.solver import refit
 from labelflip.options import RankOptions
-from labelflip.problem import PRIVILEGED, PROTECTED, Problem, Role
+from labelflip.problem import Problem, Role
 from labelflip.problem.build import build_problem
 from labelflip.ranking.methods import METHODS
 from labelflip.review.assessment import Assessment, Assessor
@@ -53,7 +54,7 @@ def uniform_noise(clean: Experiment, random: Random) -> Bools:
 
 def near_the_boundary(clean: Experiment, random: Random) -> Bools:
     """Half of the 30% of rows that the clean model is least sure of."""
-    sureness = np.abs(clean.log_odds_wrong)
+    sureness = np.abs(clean.influence.log_odds)
     errors: Bools = (sureness <= np.quantile(sureness, 0.3)) & (random.random(len(sureness)) < 0.5)
     return errors
 
@@ -108,21 +109,21 @@ class Trial:
         favorable[clean.train] = truth ^ errors
         assessor = Assessor.of(replace(clean.problem, favorable=favorable), options)
         noisy = assessor.experiment
-        orders = [cleanlab_order(noisy, seed), METHODS["expu"](noisy, options, lambda _: None).order]
-        return cls(assessor, truth, soft_test_gaps(clean, clean.baseline.theta)[0], orders)
+        orders = [cleanlab_order(noisy, seed), METHODS["expu"].rank(noisy, options, lambda _: None).order]
+        return cls(assessor, truth, soft_test_gaps(clean, clean.influence.fit.theta)[0], orders)
 
     def static_gaps(self, order: Ints, answers: Bools) -> Iterator[float]:
         """The test rows' soft gap after each batch."""
         noisy = self.assessor.experiment
-        changes = answers != (noisy.signs < 0)
+        changes = answers != noisy.labels
         for ends in np.array_split(batch_ends(len(order)), 20):
-            sums = [noisy.label_sums(order[:end][changes[order[:end]]]) for end in ends]
-            thetas = refit(noisy.objective, np.column_stack(sums), noisy.baseline, 1e-3)
+            sums = [noisy.learner.label_sums(order[:end][changes[order[:end]]]) for end in ends]
+            thetas = refit(noisy.learner.objective, np.column_stack(sums), noisy.learner.baseline, 1e-3)
             yield from soft_test_gaps(noisy, thetas)
 
     def review_gaps(self, answers: Bools) -> Iterator[float]:
         noisy = self.assessor.experiment
-        labels, is_judged = noisy.signs < 0, np.zeros(len(answers), dtype=bool)
+        labels, is_judged = noisy.labels, np.zeros(len(answers), dtype=bool)
 
         def assess() -> Assessment:
             said, shown = answers[is_judged], labels[is_judged]
@@ -133,13 +134,13 @@ class Trial:
         for size in np.diff(batch_ends(len(answers)), prepend=0):
             is_judged[assessment.order[:size]] = True
             assessment = assess()
-            yield soft_test_gaps(noisy, assessment.model.theta)[0]
+            yield soft_test_gaps(noisy, assessment.model.fit.theta)[0]
 
     def score(self, gaps: Iterator[float]) -> tuple[float, float]:
         """The percentage of rows reviewed when the share UNDONE of the planted change is first undone, read
         off between two batches; and how far the gap has closed after the early batches, in points."""
         noisy = self.assessor.experiment
-        start, before = soft_test_gaps(noisy, noisy.baseline.theta)[0], 0.0
+        start, before = soft_test_gaps(noisy, noisy.influence.fit.theta)[0], 0.0
         early = list(islice(gaps, EARLY_BATCHES))
         closed = 100 * (abs(start) - abs(early[-1]))
         for batch, gap in enumerate(chain(early, gaps)):
@@ -163,15 +164,17 @@ def batch_ends(rows: int) -> Ints:
 
 
 def soft_test_gaps(experiment: Experiment, thetas: Floats) -> list[float]:
-    assert experiment.test is not None
-    gaps: list[float] = experiment.test.fairness.gap(experiment.test.tally(thetas).soft).tolist()
-    return gaps
+    test = experiment.evaluations[1]
+    return test.fairness.gap(experiment.learner.tallier(test).tally(thetas).soft).tolist()
 
 
 def cleanlab_order(noisy: Experiment, seed: int) -> Ints:
     """Its default score, self-confidence, on five-fold out-of-sample probabilities of the same model."""
-    features, labels = noisy.objective.design.to_array()[noisy.pattern, 1:], (noisy.signs < 0).astype(int)
-    model = LogisticRegression(C=noisy.objective.C, solver="newton-cholesky")
+    features, labels = (
+        noisy.learner.objective.design.to_array()[noisy.learner.pattern, 1:],
+        noisy.labels.astype(int),
+    )
+    model = LogisticRegression(C=noisy.options.model.C, solver="newton-cholesky")
     folds = StratifiedKFold(5, shuffle=True, random_state=seed)
     probabilities = cross_val_predict(model, features, labels, cv=folds, method="predict_proba")
     return np.argsort(get_label_quality_scores(labels, probabilities), kind="stable")

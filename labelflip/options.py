@@ -62,6 +62,10 @@ class Group(Options):
     def names(self) -> list[str]:
         return [self.column] if self.column is not None else list(self.columns or [])
 
+    @property
+    def has_two_sides(self) -> bool:
+        return self.privileged is not None
+
 
 class Split(Options):
     column: str | None = None

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict
 from labelflip.options import Value
 
 Interval = tuple[float, float]
+OtherModel = Literal["without_group", "boosted_trees"]
 
 
 class Record(BaseModel):
@@ -90,7 +91,7 @@ class FlipCounts(Record):
 class CarryOver(Record):
     """Another model's figures before the flips and at the stop."""
 
-    model: Literal["without_group", "boosted_trees"]
+    model: OtherModel
     before: Point
     after: Point
 

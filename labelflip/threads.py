@@ -11,6 +11,7 @@ from functools import cache
 from threading import Lock
 from typing import Any, TypeVar
 
+import numpy as np
 import scipy.linalg  # noqa: F401  # SciPy brings its own BLAS, which must be loaded to be limited.
 from threadpoolctl import ThreadpoolController
 
@@ -33,8 +34,11 @@ def _blas() -> tuple[ThreadpoolController, int]:
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """The limit is process-wide, so it is lifted only when the last of several callers leaves."""
+    """For a block that fits models. The limit is process-wide, and lifted when the last caller leaves."""
     global _holders
+    # glibc hands freed memory back to the system unless it has seen a block this large freed. Faulting each
+    # pass's temporaries in again would take a third of the time. The block is never touched, so it is free.
+    np.empty(30_000_000, dtype=np.uint8)
     with _lock:
         if _holders == 0:
             _limit.enter_context(_blas()[0].limit(limits=1))

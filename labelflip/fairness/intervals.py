@@ -4,8 +4,8 @@ import numpy as np
 from scipy.special import ndtri
 
 from labelflip.arrays import Floats
+from labelflip.fairness.cells import PRIVILEGED, PROTECTED
 from labelflip.fairness.metrics import Fairness, Rate, ratio
-from labelflip.problem import PRIVILEGED, PROTECTED
 from labelflip.results import Interval
 
 _MISS_RATE = 0.05

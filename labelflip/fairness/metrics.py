@@ -11,10 +11,11 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from labelflip.arrays import Bools, Floats
+from labelflip.fairness.cells import PRIVILEGED, PROTECTED
 from labelflip.options import Metric
-from labelflip.problem import PRIVILEGED, PROTECTED
 
-_NEITHER, _UNFAVORABLE, _FAVORABLE, _BOTH = np.array([[0.0, 0], [1, 0], [0, 1], [1, 1]])
+# Which labels a sum takes in.
+_NONE, _BAD, _GOOD, _BOTH = np.array([[0.0, 0], [1, 0], [0, 1], [1, 1]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +23,7 @@ class Rate:
     """passed . counts / (totals . among_rows + passed . among_passed)"""
 
     name: str
+    meaning: str  # for a report, where {0} is the favourable label
     counts: Floats
     among_rows: Floats
     among_passed: Floats
@@ -44,10 +46,12 @@ class Rate:
         return np.nan_to_num(ratio(-outer - outer.mT, self.denominator(passed, totals)[:, None, None]))
 
 
-SELECTION = Rate("selection_rate", _BOTH, _BOTH, _NEITHER)
-TRUE_POSITIVE = Rate("true_positive_rate", _FAVORABLE, _FAVORABLE, _NEITHER)
-FALSE_POSITIVE = Rate("false_positive_rate", _UNFAVORABLE, _UNFAVORABLE, _NEITHER)
-PRECISION = Rate("precision", _FAVORABLE, _NEITHER, _BOTH)
+SELECTION = Rate("selection_rate", "share predicted {0}", _BOTH, _BOTH, _NONE)
+TRUE_POSITIVE = Rate("true_positive_rate", "share predicted {0} among rows labelled {0}", _GOOD, _GOOD, _NONE)
+FALSE_POSITIVE = Rate(
+    "false_positive_rate", "share predicted {0} among rows not labelled {0}", _BAD, _BAD, _NONE
+)
+PRECISION = Rate("precision", "share labelled {0} among rows predicted {0}", _GOOD, _NONE, _BOTH)
 
 RATES: dict[Metric, tuple[Rate, ...]] = {
     "statistical_parity": (SELECTION,),
@@ -116,6 +120,10 @@ class Fairness:
     def jacobian(self, passed: Floats) -> Floats:
         """d group_rates / d passed, of shape (rates, groups, 2): a rate depends on its own group alone."""
         return np.array([rate.gradient(passed, self.totals) for rate in self.rates])
+
+    def rate_changes(self, changes: Floats, passed: Floats) -> Floats:
+        """What small changes in the tallies, (n, groups + 1, 2), do to the rates: (n, rates, groups)."""
+        return np.asarray(np.einsum("pgl,rgl->prg", changes[:, :-1], self.jacobian(passed)))
 
     def toward_parity(self, passed: Floats, soft_passed: Floats) -> "Contrast":
         """The direction in which the rates' squared differences fall fastest."""

@@ -6,8 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
-from labelflip.arrays import Bools, Floats, Ints
-from labelflip.learners.logistic.design import Sparse
+from labelflip.arrays import Bools, Floats, Ints, Sparse
 from labelflip.options import Value
 from labelflip.problem import CategoryFeature, Feature, NumberFeature
 from labelflip.results import Condition

@@ -21,10 +21,12 @@ class Explanation:
     proxies: list[Proxy]
 
 
-def explain(experiment: Experiment, seed: int) -> Explanation:
+def explain(experiment: Experiment) -> Explanation:
+    """Searches a seeded sample of the training rows. The experiment needs `influence`."""
     problem, sample = experiment.problem, np.arange(len(experiment.train))
     if len(sample) > _SEARCHED_ROWS:
-        sample = np.sort(np.random.default_rng([seed, 2]).choice(sample, _SEARCHED_ROWS, replace=False))
+        random = np.random.default_rng([experiment.options.seed, 2])
+        sample = np.sort(random.choice(sample, _SEARCHED_ROWS, replace=False))
     rows = experiment.train[sample]
     conditions = Conditions.of(_with_group_first(problem), rows)
     if conditions is None:

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from labelflip.learners.experiment import Experiment, beats_chance
+from labelflip.fairness.cells import MIN_GROUP_ROWS
+from labelflip.fairness.goal import beats_chance, is_within
+from labelflip.learners.experiment import Experiment
 from labelflip.options import RankOptions
-from labelflip.problem import MIN_GROUP_ROWS
 from labelflip.results import CarryOver, Figures, Holdout, Notice, Point, Stop
 
 # A model that keeps less than this share of the gain has not benefited in any way that a user would accept.
@@ -16,9 +17,14 @@ NO_REHEARSAL = Notice(
 )
 
 
-def about_baseline(experiment: Experiment, baseline: Point, tolerance: float) -> Iterator[Notice]:
-    problem, figures = experiment.problem, baseline.validation
-    compared = experiment.validation.fairness.compared.T
+def about_baseline(experiment: Experiment) -> Iterator[Notice]:
+    """Groups too small to count, sides that look swapped, and a starting gap that could be noise."""
+    problem, figures, fairness = (
+        experiment.problem,
+        experiment.baseline.validation,
+        experiment.validation.fairness,
+    )
+    compared, tolerance = fairness.compared.T, experiment.options.tolerance
     if left_out := [name for name, counts in zip(problem.groups, compared, strict=True) if not counts.all()]:
         yield Notice(
             code="small_groups",
@@ -27,8 +33,9 @@ def about_baseline(experiment: Experiment, baseline: Point, tolerance: float) ->
         )
     assert figures.gap is not None
     assert figures.gap_interval is not None
-    lower_is_worse = {rate.name for rate in experiment.validation.fairness.rates} != {"precision"}
-    if problem.two_sided and lower_is_worse and figures.gap > tolerance:
+    # Passing less often harms a group. A lower share among those who pass, such as precision, need not.
+    lower_is_worse = any(rate.among_rows.any() for rate in fairness.rates)
+    if fairness.two_sided and lower_is_worse and figures.gap > 0 and not is_within(figures.gap, tolerance):
         yield Notice(
             code="privileged_worse_off",
             message=f"The group declared as privileged is the worse off (gap {figures.gap:+.3f}). "
@@ -68,13 +75,13 @@ def about_stop(stop: Stop, options: RankOptions) -> Iterator[Notice]:
 
 
 def about_unseen_rows(run: Holdout, tolerance: float) -> Iterator[Notice]:
-    """`run` is the rehearsal, or the job itself if it was given test rows."""
+    """Whether test rows bear out the gain. `run` is the rehearsal, or a job that was given test rows."""
     before, after = run.baseline.test, run.stop.test
     if not (run.stop.flips and before and after and before.gap is not None and after.gap is not None):
         return
     assert after.gap_interval is not None
     low, high = after.gap_interval
-    stays_unfair = run.stop.reached and (low > tolerance or high < -tolerance)
+    stays_unfair = run.stop.reached and not is_within(min(max(low, 0), high), tolerance)
     if stays_unfair or not _keeps_gain(before, after, run.baseline.validation, run.stop.validation):
         yield Notice(
             code="gain_not_confirmed",
@@ -85,7 +92,7 @@ def about_unseen_rows(run: Holdout, tolerance: float) -> Iterator[Notice]:
 
 def about_carry_over(other: CarryOver, baseline: Point, stop: Stop, options: RankOptions) -> Iterator[Notice]:
     before, after = other.before.validation, other.after.validation
-    if before.gap is None or after.gap is None or abs(after.gap) <= options.tolerance or not stop.flips:
+    if before.gap is None or after.gap is None or is_within(after.gap, options.tolerance) or not stop.flips:
         return
     if _keeps_gain(before, after, baseline.validation, stop.validation):
         return

@@ -3,8 +3,8 @@
 import numpy as np
 
 from labelflip.arrays import Ints
+from labelflip.fairness.cells import NO_GROUP
 from labelflip.findings.conditions import Binned
-from labelflip.problem import NO_GROUP
 from labelflip.results import Proxy
 
 _MIN_ASSOCIATION = 0.1

@@ -4,16 +4,14 @@ A beam search looks for subgroups with fewer favourable labels than the model ex
 and in the direction that widens the gap. A refit without each one then measures its real effect.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from labelflip.arrays import Bools, Floats, Ints
+from labelflip.fairness.cells import MIN_GROUP_ROWS
 from labelflip.findings.conditions import Conditions
 from labelflip.learners.experiment import Experiment
-from labelflip.learners.logistic.solver import refit
-from labelflip.problem import MIN_GROUP_ROWS
 from labelflip.results import Condition, Subgroup
 
 _MAX_CONDITIONS = 3
@@ -33,8 +31,8 @@ class _Candidate:
 
 def find_subgroups(experiment: Experiment, conditions: Conditions, sample: Ints) -> list[Subgroup]:
     """`conditions` covers the training rows `sample`; sizes and effects are of all the training rows."""
-    signs, wrong = experiment.signs[sample], experiment.probability_wrong[sample]
-    pull = signs * experiment.flip_effects(experiment.baseline, experiment.contrast)[sample]
+    signs, wrong = 1.0 - 2 * experiment.labels[sample], experiment.probability_wrong[sample]
+    pull = signs * experiment.influence.flip_effects(experiment.contrast)[sample]
     variance = wrong * (1 - wrong)
     terms = np.column_stack(
         [signs * wrong, variance, variance * pull, variance * pull**2, np.ones(len(sample))]
@@ -45,7 +43,7 @@ def find_subgroups(experiment: Experiment, conditions: Conditions, sample: Ints)
     found = _search(conditions, terms, experiment.train[sample], on_group[conditions.column_of])
     if not found:
         return []
-    evidence = _evidence(experiment, sample, terms, np.array([each.members for each in found]))
+    evidence = _standard_errors(experiment, sample, terms, np.array([each.members for each in found]))
     merit = evidence / _GAIN_PER_CONDITION ** np.array([len(each.conditions) for each in found])
     chosen: list[int] = []
     for at in np.argsort(-merit, kind="stable").tolist():
@@ -58,18 +56,11 @@ def find_subgroups(experiment: Experiment, conditions: Conditions, sample: Ints)
     return [each for each, _ in verified if each.effect > 0]
 
 
-def _evidence(experiment: Experiment, sample: Ints, terms: Floats, members: Bools) -> Floats:
+def _standard_errors(experiment: Experiment, sample: Ints, terms: Floats, members: Bools) -> Floats:
     """Rao's score test for giving each subgroup a term of its own, in standard errors, signed by its pull."""
     shortfall, variance, pull = (members @ terms[:, :3]).T
-    subgroup, row = np.nonzero(members)
-    design = experiment.objective.design
-    starts = np.searchsorted(subgroup, np.arange(len(members) + 1))
-    weights = csr_array(
-        (terms[row, 1], experiment.pattern[sample[row]], starts), shape=(len(members), design.rows)
-    )
-    # The part of the subgroup that the model's own terms already express.
-    whitened = experiment.baseline.curvature.whiten @ design.weighted_sums(weights)
-    expressed = (whitened**2).sum(axis=0) * len(experiment.train) / len(sample)
+    expressed = experiment.influence.absorbed_variance(sample, terms[:, 1], members)
+    expressed *= len(experiment.train) / len(sample)
     evidence: Floats = shortfall * np.sign(pull) / np.sqrt(np.maximum(variance - expressed, 0.1 * variance))
     return evidence
 
@@ -115,21 +106,18 @@ def _verify(experiment: Experiment, conditions: Conditions, candidate: _Candidat
     members = np.all(
         [conditions.meets(condition, experiment.train) for condition in candidate.conditions], axis=0
     )
-    if len(np.unique(experiment.signs[~members])) < 2:
+    if len(np.unique(experiment.labels[~members])) < 2:
         return None
-    objective, baseline, validation = experiment.objective, experiment.baseline, experiment.validation
-    remaining = replace(objective, counts=np.bincount(experiment.pattern, ~members).astype(float))
-    # Rows that are left out add nothing to X'y, just as if their labels were unfavourable.
-    label_sums = experiment.label_sums(np.flatnonzero(members & (experiment.signs < 0)))
-    theta = refit(remaining, label_sums[:, None], replace(baseline, label_sums=label_sums))
-    tallies = validation.tally(np.column_stack([baseline.theta, theta]))
-    before, after = experiment.contrast.value(tallies.soft)
+    tallies = experiment.influence.tallies_without(members)
+    before, after = (
+        experiment.contrast.value(each.soft[0]) for each in (experiment.influence.tallies, tallies)
+    )
     described = [conditions.describe(condition) for condition in candidate.conditions]
     return Subgroup(
         description=" and ".join(map(_in_words, described)),
         conditions=described,
         rows=int(members.sum()),
-        gap_without=validation.figures(tallies)[1].gap,
+        gap_without=experiment.validation.figures(tallies)[0].gap,
         effect=float(after - before),
     )
 

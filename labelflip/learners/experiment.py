@@ -1,159 +1,167 @@
-"""A problem under one division of its rows, with the model fitted to the labels as they stand."""
+"""A learner put to the test: trained on a problem's training rows, scored on its steering and test rows."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.sparse import csr_array
+import polars as pl
 
 from labelflip.arrays import Bools, Floats, Ints
 from labelflip.errors import ModelError
-from labelflip.fairness.evaluation import Evaluation
+from labelflip.fairness.cells import sum_by_cell
+from labelflip.fairness.evaluation import Evaluation, Tallies
+from labelflip.fairness.goal import beats_chance
 from labelflip.fairness.metrics import Contrast
-from labelflip.learners.logistic.design import Design
-from labelflip.learners.logistic.encoding import Encoder
-from labelflip.learners.logistic.objective import Objective, sigmoid, slope
-from labelflip.learners.logistic.solver import Fit, fit
+from labelflip.learners import Learner, MakeLearner
+from labelflip.learners.logistic.influence import Influence
+from labelflip.learners.logistic.learner import LogisticLearner
+from labelflip.learners.logistic.walk import BatchedWalk
 from labelflip.options import ProblemOptions
-from labelflip.problem import MIN_GROUP_ROWS, NO_GROUP, Problem, Role
-from labelflip.results import Figures, Point
+from labelflip.problem import Problem, Role
+from labelflip.results import Figures, FlipCounts, Point
 
-CHANCE = 0.51
-_THREADED_CELLS = 100_000
-
-
-def compared_groups(problem: Problem) -> Bools:
-    """The groups with enough steering rows to count in the gap."""
-    group = problem.group[problem.steering]
-    sizes = np.bincount(group[group != NO_GROUP], minlength=len(problem.groups))
-    return (sizes >= MIN_GROUP_ROWS) | problem.two_sided
-
-
-def beats_chance(figures: Figures) -> bool:
-    """Steering rows of one class say nothing against a model."""
-    return figures.balanced_accuracy is None or figures.balanced_accuracy >= CHANCE
+# Refits at ascending numbers of flips. It yields them in blocks, with their tallies on each evaluation.
+Walk = Callable[[list[int]], Iterator[tuple[list[int], list[Tallies]]]]
 
 
 @dataclass(frozen=True)
 class Experiment:
-    """Arrays with an entry for each training row are in the order of `train`."""
+    """Flips, and arrays with an entry for each training row, go by position in `train`."""
 
     problem: Problem
+    options: ProblemOptions
+    learner: Learner
     train: Ints  # the training rows' positions in the problem
-    pattern: Ints  # the training rows' positions in objective.design
-    signs: Floats  # what a flip adds to each training label: 1 or -1
-    objective: Objective
-    baseline: Fit
-    validation: Evaluation
-    test: Evaluation | None
+    compared: dict[str, bool]  # whether each group counts in the gap
+    truth: Bools  # the labels that models are scored against, for every row
 
     @classmethod
     def of(
-        cls,
-        problem: Problem,
-        options: ProblemOptions,
-        encoder: Encoder | None = None,
-        groups: Bools | None = None,
+        cls, problem: Problem, options: ProblemOptions, make: MakeLearner = LogisticLearner.of
     ) -> "Experiment":
-        """`encoder` and the compared `groups` can come from another division of the same rows."""
-        is_train = problem.role == Role.TRAIN
-        encoder = encoder or Encoder.of(problem.features, len(is_train))
-        groups = compared_groups(problem) if groups is None else groups
-        whole = encoder.design(is_train)
-
-        def select(chosen: Bools) -> tuple[Design, Ints, Ints]:
-            rows = np.flatnonzero(chosen)
-            used = np.bincount(encoder.pattern[rows], minlength=whole.rows) > 0
-            design = whole if used.all() else whole.take(np.flatnonzero(used))
-            return design, (np.cumsum(used) - 1)[encoder.pattern[rows]], rows
-
-        def evaluation(role: Role) -> Evaluation | None:
-            chosen = problem.role == role
-            return Evaluation.of(*select(chosen), problem, options, groups) if chosen.any() else None
-
-        design, pattern, train = select(is_train)
-        labels = problem.favorable[train]
-        objective = Objective(design, np.bincount(pattern).astype(float), options.model.C)
-        baseline = fit(objective, design.transposed_times(np.bincount(pattern, labels).astype(float)))
-        validation = evaluation(Role.VALIDATION) or Evaluation.of(
-            design, pattern, train, problem, options, groups
-        )
+        """With the learner that `make` sets up on the problem."""
+        train = np.flatnonzero(problem.role == Role.TRAIN)
         return cls(
-            problem, train, pattern, 1.0 - 2 * labels, objective, baseline, validation, evaluation(Role.TEST)
+            problem, options, make(problem, options), train, problem.compared_groups, problem.favorable
         )
-
-    @property
-    def is_large(self) -> bool:
-        """Whether its products take long enough to be worth threads."""
-        return self.objective.design.cells > _THREADED_CELLS
 
     @cached_property
-    def log_odds_wrong(self) -> Floats:
-        """The baseline's log-odds against each training row's own label."""
-        return self.signs * self.objective.design.times(self.baseline.theta)[self.pattern]
+    def evaluations(self) -> list[Evaluation]:
+        """On the steering rows, and then on the test rows if there are any."""
+        problem = self.problem
+        sets = map(np.flatnonzero, (problem.steering, problem.role == Role.TEST))
+        return [
+            Evaluation.of(at, problem.group, self.truth, self.compared, self.options)
+            for at in sets
+            if len(at)
+        ]
+
+    @property
+    def validation(self) -> Evaluation:
+        return self.evaluations[0]
+
+    @cached_property
+    def labels(self) -> Bools:
+        return self.problem.favorable[self.train]
+
+    @cached_property
+    def _predicted(self) -> Floats:
+        return self.learner.probabilities(self.labels)
 
     @cached_property
     def probability_wrong(self) -> Floats:
-        return sigmoid(self.log_odds_wrong)
+        """The probability that the model gives to the other label of each training row, before any flip."""
+        return np.asarray(self._predicted[self.train, 1 - self.labels])
+
+    @property
+    def probability_right(self) -> Floats:
+        """One minus `probability_wrong`, with no digits lost where that is nearly 1."""
+        return np.asarray(self._predicted[self.train, self.labels.astype(int)])
 
     @cached_property
     def contrast(self) -> Contrast:
-        """The way to parity from the baseline."""
-        return self.validation.toward_parity(self.validation.tally(self.baseline.theta))
-
-    def shifts(self, rows: Ints, ends: Ints) -> Floats:
-        """What flipping each run of `rows`, up to its end, adds to the label sums: (width, runs)."""
-        runs = (self.signs[rows].astype(np.float64), self.pattern[rows], np.append(0, ends))
-        design = self.objective.design
-        return design.weighted_sums(csr_array(runs, shape=(len(ends), design.rows)))
-
-    def label_sums(self, flipped: Ints) -> Floats:
-        return self.baseline.label_sums + self.shifts(flipped, np.array([len(flipped)]))[:, 0]
-
-    def influence(self, model: Fit, contrast: Contrast) -> Floats:
-        """H^-1 grad(soft contrast): a row's product with it is the effect of raising that row's label."""
-        validation = self.validation
-        log_odds = validation.design.times(model.theta)
-        weights = validation.row_weights(contrast.gradient(validation.tally_log_odds(log_odds).soft[0]))
-        return model.curvature.solve(validation.design.transposed_times(weights * slope(log_odds)))
-
-    def flip_effects(self, model: Fit, contrast: Contrast) -> Floats:
-        """To first order, what flipping each training label adds to the soft contrast."""
-        return self.signs * self.objective.design.times(self.influence(model, contrast))[self.pattern]
-
-    def points(self, flips: list[int], thetas: Floats) -> list[Point]:
-        """The figures of each column of `thetas`."""
-        validation = self.validation.figures(self.validation.tally(thetas))
-        test = self.test.figures(self.test.tally(thetas)) if self.test else [None] * len(flips)
-        return [Point(flips=k, validation=v, test=t) for k, v, t in zip(flips, validation, test, strict=True)]
-
-    def baseline_point(self) -> Point:
-        """With intervals. Raises ModelError if the model is of no use."""
-        return self._baseline_point
+        """The weighted sum of group rates that must rise for the unflipped model to get fairer."""
+        return self.validation.toward_parity(self.baseline_tallies[0])
 
     @cached_property
-    def _baseline_point(self) -> Point:
-        theta = self.baseline.theta
-        figures = self.validation.with_intervals(self.validation.tally(theta))
-        if not beats_chance(figures):
-            raise self._no_better_than_chance(figures)
+    def baseline_tallies(self) -> list[Tallies]:
+        return [each.tally(self._predicted[:, 1]) for each in self.evaluations]
+
+    @cached_property
+    def influence(self) -> Influence:
+        """The unflipped model, which can tell what flips will do. Call `with_influence` first."""
+        assert isinstance(self.learner, LogisticLearner)
+        return Influence(self.learner, self.validation, self.learner.baseline)
+
+    def with_influence(self) -> "Experiment":
+        """This experiment or, if its learner has no `influence`, the same with the logistic regression."""
+        if isinstance(self.learner, LogisticLearner):
+            return self
+        return replace(self, learner=LogisticLearner.of(self.problem, self.options))
+
+    def tallies(self, flipped: Ints) -> list[Tallies]:
+        """On each evaluation, of a refit with these labels flipped."""
+        labels = self.labels.copy()
+        labels[flipped] ^= True
+        favorable = self.learner.probabilities(labels)[:, 1]
+        return [each.tally(favorable) for each in self.evaluations]
+
+    def walk(self, order: Ints) -> Walk:
+        """Refits with the first labels of this order flipped: in batches, if the learner can do that."""
+        if isinstance(self.learner, LogisticLearner):
+            return BatchedWalk(self.learner, order, self.evaluations)
+        return lambda counts: (([count], self.tallies(order[:count])) for count in counts)
+
+    def points(self, flips: list[int], tallies: list[Tallies]) -> list[Point]:
+        """The figures of the model at each number of flips, from its tallies on each evaluation."""
+        figures = map(Evaluation.figures, self.evaluations, tallies)
+        return [_point(*each) for each in zip(flips, *figures, strict=True)]
+
+    def point_with_intervals(self, flips: int, tallies: list[Tallies]) -> Point:
+        """The same for one model, with 95% intervals."""
+        return _point(flips, *map(Evaluation.with_intervals, self.evaluations, tallies))
+
+    @cached_property
+    def baseline(self) -> Point:
+        """The figures before any flip, with intervals. Raises ModelError if the model is of no use."""
+        point = self.point_with_intervals(0, self.baseline_tallies)
+        if not beats_chance(figures := point.validation):
+            share, passed = (
+                self.labels.mean(),
+                self.baseline_tallies[0].all_passed.sum() / len(self.validation.rows),
+            )
+            raise ModelError(
+                "no_better_than_chance",
+                f"The model is no better than chance (balanced accuracy {figures.balanced_accuracy:.3f}): "
+                f"{passed:.1%} of its decisions are favourable, against {share:.1%} of the labels. "
+                f"Set model.threshold to about {np.clip(share, 1e-4, 1 - 1e-4):.4g}, "
+                "add features that predict the label, or raise model.C if you have lowered it.",
+            )
         if figures.gap is None:
             raise ModelError(
                 "undefined_rate",
                 "The metric is undefined for this model, because a group has no rows to take its rate over, "
                 "such as no favourable decisions. Choose another metric, or lower model.threshold.",
             )
-        return Point(
-            flips=0, validation=figures, test=self.test and self.test.with_intervals(self.test.tally(theta))
-        )
+        return point
 
-    def _no_better_than_chance(self, figures: Figures) -> ModelError:
-        share = float(np.mean(self.signs < 0))
-        passed = self.validation.tally(self.baseline.theta).all_passed.sum() / self.validation.totals.sum()
-        return ModelError(
-            "no_better_than_chance",
-            f"The model is no better than chance (balanced accuracy {figures.balanced_accuracy:.3f}): "
-            f"{passed:.1%} of its decisions are favourable, against {share:.1%} of the labels. "
-            f"Set model.threshold to about {np.clip(share, 1e-4, 1 - 1e-4):.4g}, "
-            "add features that predict the label, or raise model.C if you have lowered it.",
-        )
+    def flip_counts(self, flipped: Ints) -> list[FlipCounts]:
+        """How many of these flips go each way in each group."""
+        groups = self.problem.groups
+        counts = sum_by_cell(self.problem.cells(self.train[flipped]), len(groups)).tolist()
+        return [
+            FlipCounts(group=name, to_favorable=up, to_unfavorable=down)
+            for name, (up, down) in zip([*groups, None], counts, strict=True)
+            if name is not None or up or down
+        ]
+
+    def ranked_rows(self, order: Ints, scores: Floats, probability_wrong: Floats) -> pl.DataFrame:
+        """These training rows in the table's own values, with their entries of the two arrays."""
+        rows = self.problem.rows[self.train[order]]
+        scored = rows.with_columns(score=scores[order], probability_wrong=probability_wrong[order])
+        return scored.select("index", "id", "score", "label", "suggested_label", "group", "probability_wrong")
+
+
+def _point(flips: int, validation: Figures, test: Figures | None = None) -> Point:
+    return Point(flips=flips, validation=validation, test=test)

@@ -6,7 +6,7 @@ from typing import Any
 
 from labelflip.options import RankOptions
 from labelflip.problem.build import build_problem
-from labelflip.progress import Progress
+from labelflip.progress import OnStage
 from labelflip.ranking.run import Outcome, run_ranking
 from labelflip.tables import table_from_frame
 from labelflip.tables.read import read_table
@@ -14,7 +14,7 @@ from labelflip.tables.table import Table
 
 
 def rank(
-    table: Any, *, validation: Any = None, test: Any = None, progress: Progress | None = None, **options: Any
+    table: Any, *, validation: Any = None, test: Any = None, progress: OnStage | None = None, **options: Any
 ) -> Outcome:
     """Ranks the labels of a pandas or Polars frame, a file or a `Table`.
 

@@ -1,17 +1,15 @@
-"""A table reduced to what the model needs: the meeting point of `tables` and `model`."""
+"""A table reduced to what the model needs: features, labels, groups, and the role of each row."""
 
 from dataclasses import dataclass
 from enum import IntEnum
 
+import numpy as np
 import polars as pl
 
 from labelflip.arrays import Bools, Floats, Ints
+from labelflip.fairness.cells import MIN_GROUP_ROWS, NO_GROUP, cell_of
 from labelflip.options import Value
-from labelflip.results import GroupSummary, Notice
-
-NO_GROUP = -1
-PRIVILEGED, PROTECTED = 0, 1
-MIN_GROUP_ROWS = 30
+from labelflip.results import GroupSummary, Notice, RowCounts
 
 
 class Role(IntEnum):
@@ -52,8 +50,7 @@ class Problem:
     favorable: Bools
     role: Ints
     group: Ints  # positions in `groups`, or NO_GROUP
-    groups: dict[str, GroupSummary]  # "privileged" then "protected" when two_sided
-    two_sided: bool
+    groups: dict[str, GroupSummary]  # "privileged" then "protected" where there are two sides
     group_columns: list[str]  # as the table spells them
     # In the table's own values: index, id (null without an id column), label, suggested_label, group.
     rows: pl.DataFrame
@@ -65,3 +62,19 @@ class Problem:
         """The rows that steer the ranking and decide the stop."""
         validation: Bools = self.role == Role.VALIDATION
         return validation if validation.any() else self.role == Role.TRAIN
+
+    @property
+    def compared_groups(self) -> dict[str, bool]:
+        """Whether each group has enough steering rows to count in the gap."""
+        sizes = np.bincount(self.group[self.steering] - NO_GROUP, minlength=len(self.groups) + 1)[1:]
+        return dict(zip(self.groups, sizes >= MIN_GROUP_ROWS, strict=True))
+
+    @property
+    def row_counts(self) -> RowCounts:
+        by_role = {role.name.lower(): int(np.count_nonzero(self.role == role)) for role in Role}
+        return RowCounts(**by_role, left_out=self.left_out, no_group=int(np.sum(self.group == NO_GROUP)))
+
+    def cells(self, rows: Ints, favorable: Bools | None = None) -> Ints:
+        """The cell of each of these rows, under its own label or the one given for it."""
+        labels = self.favorable[rows] if favorable is None else favorable
+        return cell_of(self.group[rows], labels, len(self.groups))

@@ -67,7 +67,6 @@ def build_problem(
         group=groups.codes,
         groups=groups.summaries,
         group_columns=[table.column(name).name for name in options.group.names],
-        two_sided=options.group.privileged is not None,
         rows=pl.DataFrame(
             {
                 "index": np.concatenate([np.arange(source.rows) for source in sources.tables.values()])[rows],

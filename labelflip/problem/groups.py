@@ -8,8 +8,9 @@ import polars as pl
 
 from labelflip.arrays import Bools, Ints
 from labelflip.errors import LimitError, OptionsError
+from labelflip.fairness.cells import MIN_GROUP_ROWS, NO_GROUP, PRIVILEGED, PROTECTED, cell_of, sum_by_cell
+from labelflip.fairness.metrics import RATES
 from labelflip.options import Cut, Group, Limits, Metric, ProblemOptions, Value
-from labelflip.problem import MIN_GROUP_ROWS, NO_GROUP, PRIVILEGED, PROTECTED
 from labelflip.problem.stack import Sources, stray_notices
 from labelflip.results import GroupSummary
 from labelflip.tables.inference.numbers import FEW_NUMBERS
@@ -19,12 +20,6 @@ from labelflip.tables.table import Column
 from labelflip.wording import listing, quote
 
 _MOST_LISTED_VALUES = 1_000
-# The labels, favourable or not, that a metric takes its rates among.
-_NEEDED_LABELS: dict[Metric, list[bool]] = {
-    "equal_opportunity": [True],
-    "predictive_equality": [False],
-    "equalized_odds": [True, False],
-}
 
 
 @dataclass(frozen=True)
@@ -145,11 +140,8 @@ def _text(value: Value) -> str:
 def check_groups(groups: Groups, steering: Bools, favorable: Bools, metric: Metric, kind: str) -> None:
     """Two groups at least need enough steering rows, of each label that the metric looks at."""
     names = list(groups.summaries)
-
-    def count(rows: Bools) -> Ints:
-        return np.bincount(groups.codes[rows] + 1, minlength=len(names) + 1)[1:]
-
-    sizes = count(steering)
+    totals = sum_by_cell(cell_of(groups.codes[steering], favorable[steering], len(names)), len(names))[:-1]
+    sizes = totals.sum(axis=1).astype(int)
     usable = sizes >= MIN_GROUP_ROWS
     if np.count_nonzero(usable) < 2:
         found = ", ".join(f"{quote(name)} has {size:,}" for name, size in zip(names, sizes, strict=True))
@@ -158,8 +150,8 @@ def check_groups(groups: Groups, steering: Bools, favorable: Bools, metric: Metr
             f"Comparing groups takes two with at least {MIN_GROUP_ROWS} {kind} rows each, but "
             f"{found or 'no labelled row has a group'}. Add rows, or choose broader groups.",
         )
-    for label in _NEEDED_LABELS.get(metric, []):
-        lacking = usable & (count(steering & (favorable == label)) == 0)
+    for rate in RATES[metric]:
+        lacking, label = usable & (rate.denominator(totals, totals) == 0), rate.among_rows[1]
         usable &= ~lacking
         if np.count_nonzero(usable) < 2:
             raise OptionsError(

@@ -15,6 +15,7 @@ class Ranking:
     scores: Floats  # one for each training row, in table order
     iterated: int | None = None  # how many rows Retrain refitted
     landmarks: tuple[int, ...] = ()  # counts at which the method saw its fairest model
+    avoids_chance: bool = False  # whether the stop passes over counts at which the model is useless
 
     @classmethod
     def by_score(cls, scores: Floats) -> "Ranking":

@@ -1,16 +1,16 @@
 """Refits the model as labels are flipped in ranked order, and finds where to stop."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import pairwise
 from math import inf
 
 import numpy as np
 
-from labelflip.arrays import Ints
-from labelflip.learners.experiment import Experiment, beats_chance
-from labelflip.learners.logistic.walk import Walk
+from labelflip.fairness.goal import beats_chance, is_within
+from labelflip.learners.experiment import Experiment
 from labelflip.options import RankOptions, Trajectory
-from labelflip.progress import Report, unreported
+from labelflip.progress import OnFraction
+from labelflip.ranking.order import Ranking
 from labelflip.results import Point, Stop
 from labelflip.threads import in_parallel
 
@@ -20,40 +20,35 @@ _POINTS_PER_SPAN = 300
 _SCAN_RATIO = 1.3
 
 
-class Path:
+class FlipCurve:
     """The models along one ranking. Every point on it is a refit to convergence."""
 
     def __init__(
-        self, experiment: Experiment, order: Ints, options: RankOptions, report: Report = unreported
+        self, experiment: Experiment, ranking: Ranking, options: RankOptions, on_refit: Callable[[], None]
     ) -> None:
-        self.experiment = experiment
-        self.order = order
-        self.points = {0: experiment.points([0], experiment.baseline.theta)[0]}
-        self._report, self._wanted = report, options.trajectory
-        # Rates are fractions, so a gap that equals the tolerance must not be lost to rounding.
-        self._tolerance = options.tolerance + 1e-12
-        self._avoids_chance = options.method == "fewest_flips"
+        self.experiment, self.ranking, self.order = experiment, ranking, ranking.order
+        self.points = {0: experiment.points([0], experiment.baseline_tallies)[0]}
+        self._options, self._on_refit = options, on_refit
         loss = options.max_accuracy_loss
         self._min_accuracy = 0.0 if loss is None else self.points[0].validation.accuracy - loss - 1e-12
         # On a small table, a wider block of refits costs hardly more.
-        self._probes = 2 if experiment.is_large else 7
-        self._walk = Walk(experiment, order)
+        self._probes = 2 if experiment.learner.is_large else 7
+        self._walk = experiment.walk(self.order)
 
-    def visit(self, counts: Iterable[int]) -> None:
-        wanted = sorted({int(count) for count in counts} - self.points.keys())
-        for points in self._walk.points(wanted):
-            self._report(0)
-            self.points.update((point.flips, point) for point in points)
+    def _visit(self, counts: Iterable[int]) -> None:
+        for block, tallies in self._walk(sorted({int(count) for count in counts} - self.points.keys())):
+            self._on_refit()
+            self.points.update(zip(block, self.experiment.points(block, tallies), strict=True))
 
-    def _visit_many(self, counts: list[int], report: Report) -> None:
+    def _visit_many(self, counts: list[int], advance: OnFraction) -> None:
         """In several walks at once. How they are cut does not depend on the threads, so nor does rounding."""
         wanted = sorted(set(counts) - self.points.keys())
-        is_large, known = self.experiment.is_large, len(self.points)
+        is_large, known = self.experiment.learner.is_large, len(self.points)
 
         def walk(stretch: list[int]) -> None:
-            for points in Walk(self.experiment, self.order).points(stretch):
-                self.points.update((point.flips, point) for point in points)
-                report((len(self.points) - known) / len(wanted))
+            for block, tallies in self.experiment.walk(self.order)(stretch):
+                self.points.update(zip(block, self.experiment.points(block, tallies), strict=True))
+                advance((len(self.points) - known) / len(wanted))
 
         # A point costs more the further it is from its neighbour.
         costs = np.cumsum(np.diff(wanted, prepend=0) / len(self.order) + 1 / _POINTS_PER_SPAN)
@@ -72,7 +67,7 @@ class Path:
         scan = np.geomspace(max(1, total // 300), total, 1 + int(np.log(300) / np.log(_SCAN_RATIO)))
         pending = sorted({*np.rint(scan).astype(int).tolist(), *landmarks})
         while (entry := self._first_entry()) is None and pending:
-            self.visit(pending[: self._probes])
+            self._visit(pending[: self._probes])
             del pending[: self._probes]
         while entry is None:
             # A gap with no sign, or a narrow dip, can hide an entry beside the fairest count.
@@ -82,34 +77,32 @@ class Path:
             around = [count for low, high in pairwise(neighbours) for count in self._between(low, high)]
             if not around:
                 return Stop(**dict(self.points[counts[at]]), reached=False)
-            self.visit(around)
+            self._visit(around)
             entry = self._first_entry()
         point = self.points[entry]
         return Stop(**dict(point), reached=beats_chance(point.validation))
 
-    def trace(self, stop: Stop, report: Report) -> tuple[Stop, list[Point]]:
+    def trace(self, stop: Stop, advance: OnFraction) -> tuple[Stop, list[Point]]:
         """The trajectory, and the stop again: a point can reveal an earlier entry into the band."""
         settled = -1
         while stop.flips != settled:
             settled = stop.flips
-            counts = trajectory_counts(self._wanted, settled, len(self.order))
-            self._visit_many(counts, report)
+            counts = trajectory_counts(self._options.trajectory, settled, len(self.order))
+            self._visit_many(counts, advance)
             stop = self.find_stop()
         return self.with_test_intervals(stop), [self.points[count] for count in counts]
 
     def with_test_intervals(self, stop: Stop) -> Stop:
-        """The steering rows chose the stop, so only test rows can give it an honest interval."""
-        test = self.experiment.test
-        if test is None:
+        """The stop with intervals on its test rows. The steering rows chose it, so they can give none."""
+        if stop.test is None:
             return stop
-        return stop.model_copy(
-            update={"test": test.with_intervals(test.tally(self._walk.coefficients([stop.flips])))}
-        )
+        _, (_, tallies) = next(self._walk([stop.flips]))
+        return stop.model_copy(update={"test": self.experiment.evaluations[1].with_intervals(tallies)})
 
     def _distance(self, count: int) -> float:
         figures = self.points[count].validation
         is_barred = figures.accuracy < self._min_accuracy or (
-            self._avoids_chance and not beats_chance(figures)
+            self.ranking.avoids_chance and not beats_chance(figures)
         )
         return inf if figures.gap is None or is_barred else abs(figures.gap)
 
@@ -126,14 +119,14 @@ class Path:
 
     def _first_entry(self) -> int | None:
         """Narrows each stretch that enters or crosses the band, in order, down to single flips."""
-        if self._distance(0) <= self._tolerance:
+        if is_within(self._distance(0), self._options.tolerance):
             return 0
         settled = 0
         while True:
             for before, after in pairwise(count for count in sorted(self.points) if count >= settled):
-                is_inside = self._distance(after) <= self._tolerance
+                is_inside = is_within(self._distance(after), self._options.tolerance)
                 if after - before > 1 and (is_inside or self._lead(before) * self._lead(after) < 0):
-                    self.visit(self._between(before, after))
+                    self._visit(self._between(before, after))
                     break
                 if is_inside:
                     return after

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from labelflip.learners.experiment import beats_chance
+from labelflip.fairness.goal import beats_chance
 from labelflip.options import RankOptions
 from labelflip.report.words import Words, counted, percent
 from labelflip.results import Figures, Point, Result, RowCounts

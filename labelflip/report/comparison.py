@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 
 from labelflip.errors import OptionsError
 from labelflip.options import RankOptions
+from labelflip.ranking.methods import METHODS
 from labelflip.report.answer import job_evidence
 from labelflip.report.charts import chart_pair, method_lines
 from labelflip.report.page import render
 from labelflip.report.provenance import Provenance
-from labelflip.report.words import METHOD_NAMES, Words, counted, percent
+from labelflip.report.words import Words, counted, percent
 from labelflip.results import Result
 
 # Unless these agree, the gaps are of different things, or the band is right for only some of the lines.
@@ -60,7 +61,7 @@ def comparison_report(runs: Sequence[Run]) -> str:
 
 
 def _by_name(runs: Sequence[Run]) -> dict[str, Run]:
-    methods = [METHOD_NAMES[run.options.method] for run in runs]
+    methods = [METHODS[run.options.method].title for run in runs]
     return {
         name if methods.count(name) == 1 else f"{name} {methods[: position + 1].count(name)}": run
         for position, (name, run) in enumerate(zip(methods, runs, strict=True))

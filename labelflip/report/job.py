@@ -3,11 +3,12 @@
 import polars as pl
 
 from labelflip.options import RankOptions
+from labelflip.ranking.methods import METHODS
 from labelflip.report.answer import job_answer, job_evidence
 from labelflip.report.charts import chart_pair, job_points, row_lines
 from labelflip.report.page import render
 from labelflip.report.provenance import Provenance
-from labelflip.report.words import METHOD_NAMES, Words
+from labelflip.report.words import Words
 from labelflip.results import Result
 
 LISTED_ROWS = 15
@@ -28,7 +29,7 @@ def job_report(
         options=options,
         provenance=provenance or Provenance(),
         words=words,
-        method=METHOD_NAMES[options.method],
+        method=METHODS[options.method].title,
         answer=job_answer(result, options),
         evidence=job_evidence(result, options),
         lines=lines,

@@ -3,20 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from labelflip.options import Cut, Method, Metric, ProblemOptions, Value
+from labelflip.fairness.metrics import RATES
+from labelflip.options import Cut, ProblemOptions, Value
 from labelflip.results import GroupSummary, Interval
 from labelflip.wording import shorten, tidy
 
 UNDEFINED = "undefined"
-METHOD_NAMES: dict[Method, str] = {
-    "random": "Random",
-    "entropy": "Entropy",
-    "imp_if": "Imp-IF",
-    "massaging": "Massaging",
-    "retrain": "Retrain",
-    "expu": "ExpU",
-    "fewest_flips": "Fewest flips",
-}
 _LISTED_VALUES = 4
 _SIGNS = {"gt": (">", "≤"), "ge": ("≥", "<"), "lt": ("<", "≥"), "le": ("≤", ">")}
 
@@ -62,7 +54,7 @@ class Words:
 
     @property
     def two_sided(self) -> bool:
-        return self.options.group.privileged is not None
+        return self.options.group.has_two_sides
 
     @property
     def favorable(self) -> str:
@@ -105,23 +97,14 @@ class Words:
         return f"{self.group_columns} {_any_of(self.groups[name].values)}"
 
     def rate(self, name: str) -> str:
-        predicted, labelled = f"predicted {self.favorable}", f"labelled {self.favorable}"
-        return {
-            "selection_rate": f"share {predicted}",
-            "true_positive_rate": f"share {predicted} among rows {labelled}",
-            "false_positive_rate": f"share {predicted} among rows not {labelled}",
-            "precision": f"share {labelled} among rows {predicted}",
-        }[name]
+        """What the named rate is a share of."""
+        rate = next(rate for rates in RATES.values() for rate in rates if rate.name == name)
+        return rate.meaning.format(self.favorable)
 
     @property
     def gap_meaning(self) -> str:
-        rates: dict[Metric, str] = {
-            "statistical_parity": self.rate("selection_rate"),
-            "equal_opportunity": self.rate("true_positive_rate"),
-            "predictive_equality": self.rate("false_positive_rate"),
-            "equalized_odds": f"{self.rate('true_positive_rate')}, or among the others if wider there",
-            "predictive_parity": self.rate("precision"),
-        }
+        first, *others = (self.rate(rate.name) for rate in RATES[self.options.metric])
+        rates = first + "".join(f", or in the {other} if it is wider there" for other in others)
         difference = (
             f"{self.group('protected')} minus {self.group('privileged')}"
             if self.two_sided
@@ -129,7 +112,7 @@ class Words:
         )
         return (
             f"The favourable outcome is {self.favorable} in the column {self.label_column}. "
-            f"The gap is in the {rates[self.options.metric]}: {difference}, in percentage points."
+            f"The gap is in the {rates}: {difference}, in percentage points."
         )
 
     def group_features(self, features: list[str]) -> list[str]:

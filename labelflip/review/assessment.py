@@ -9,16 +9,13 @@ from functools import cached_property
 
 import numpy as np
 
-from labelflip.arrays import Bools, Floats, Ints
-from labelflip.fairness.evaluation import Evaluation
+from labelflip.arrays import Bools, Floats, Ints, sigmoid
 from labelflip.fairness.metrics import Contrast, ratio
 from labelflip.findings.conditions import Conditions
-from labelflip.learners.experiment import Experiment, compared_groups
-from labelflip.learners.logistic.encoding import Encoder
-from labelflip.learners.logistic.objective import sigmoid
-from labelflip.learners.logistic.solver import Fit, move
+from labelflip.learners.experiment import Experiment
+from labelflip.learners.logistic.influence import Influence
 from labelflip.options import ProblemOptions
-from labelflip.problem import NO_GROUP, Problem, Role
+from labelflip.problem import Problem, Role
 from labelflip.ranking.order import best_first
 from labelflip.results import Point
 from labelflip.review.verdicts import Verdicts
@@ -29,10 +26,10 @@ from labelflip.review.wrong_labels import Evidence, WrongLabelModel, learn
 class Assessment:
     """Arrays with an entry for each training row are in the order of `experiment.train`."""
 
-    experiment: Experiment  # its evaluations hold the labels as corrected
+    experiment: Experiment  # scored against the labels as corrected
     verdicts: Verdicts
     flipped: Ints  # positions among the training rows
-    model: Fit
+    model: Influence
     wrong_labels: WrongLabelModel
     probability_wrong: Floats
     scores: Floats  # the expected gain in the soft contrast from reviewing each row
@@ -50,35 +47,27 @@ class Assessor:
     """All of a review that does not depend on its verdicts."""
 
     experiment: Experiment
-    options: ProblemOptions
     baseline: Point
     conditions: Conditions | None
-    pattern: Ints  # each of the problem's rows in the design of its own role
 
     @classmethod
     def of(cls, problem: Problem, options: ProblemOptions) -> "Assessor":
-        """Raises ModelError if the model is of no use."""
-        rows = len(problem.favorable)
-        encoder = Encoder.of(problem.features, rows)
-        experiment = Experiment.of(problem, options, encoder)
-        pattern = np.empty(rows, dtype=np.int64)
-        for role in Role:
-            chosen = problem.role == role
-            pattern[chosen] = np.unique(encoder.pattern[chosen], return_inverse=True)[1]
-        conditions = Conditions.of(problem.features, np.arange(rows))
-        return cls(experiment, options, experiment.baseline_point(), conditions, pattern)
+        """Fits the model to the labels as uploaded. Raises ModelError if it is of no use."""
+        experiment = Experiment.of(problem, options)
+        return cls(
+            experiment, experiment.baseline, Conditions.of(problem.features, np.arange(len(problem.role)))
+        )
 
     def assess(self, verdicts: Verdicts) -> Assessment:
+        """Refits with the corrections, learns where labels are wrong, and scores the rows that are left."""
         problem, train = self.experiment.problem, self.experiment.train
         favorable = problem.favorable.copy()
         favorable[verdicts.rows] = verdicts.favorable
-        experiment = self._relabelled(favorable)
+        experiment = replace(self.experiment, truth=favorable)
         flipped = np.flatnonzero((favorable != problem.favorable)[train])
-        model = experiment.baseline
-        if len(flipped):
-            model = move(experiment.objective, experiment.label_sums(flipped), model)
+        model = experiment.influence.after(flipped) if len(flipped) else experiment.influence
         log_odds = np.zeros(len(favorable))
-        log_odds[train] = experiment.objective.design.times(model.theta)[experiment.pattern]
+        log_odds[train] = model.log_odds
 
         trains = problem.role[verdicts.rows] == Role.TRAIN
         wrong_labels = learn(
@@ -89,51 +78,28 @@ class Assessor:
         )
         probability = wrong_labels.probability(_evidence(problem, train, problem.favorable[train], log_odds))
 
-        contrast = experiment.validation.toward_parity(experiment.validation.tally(model.theta))
-        effects = experiment.flip_effects(model, contrast)
+        contrast = experiment.validation.toward_parity(model.tallies)
+        effects = model.flip_effects(contrast)
         if problem.steering[train[0]]:
-            effects += _outcome_effects(experiment, model, contrast, log_odds[train])
+            effects += _outcome_effects(experiment, model, contrast)
         is_open = np.ones(len(favorable), dtype=bool)
         is_open[verdicts.rows] = is_open[verdicts.abstained] = False
+        scores = probability * effects
         return Assessment(
-            experiment,
-            verdicts,
-            flipped,
-            model,
-            wrong_labels,
-            probability,
-            probability * effects,
-            is_open[train],
-        )
-
-    def _relabelled(self, favorable: Bools) -> Experiment:
-        experiment = self.experiment
-        problem = replace(experiment.problem, favorable=favorable)
-
-        def evaluation(uploaded: Evaluation, chosen: Bools) -> Evaluation:
-            rows = np.flatnonzero(chosen)
-            groups = compared_groups(problem)
-            return Evaluation.of(uploaded.design, self.pattern[rows], rows, problem, self.options, groups)
-
-        return replace(
-            experiment,
-            validation=evaluation(experiment.validation, problem.steering),
-            test=experiment.test and evaluation(experiment.test, problem.role == Role.TEST),
+            experiment, verdicts, flipped, model, wrong_labels, probability, scores, is_open[train]
         )
 
 
 def _evidence(problem: Problem, rows: Ints, favorable: Bools, log_odds: Floats) -> Evidence:
-    cell = 2 * (problem.group[rows].astype(np.int64) - NO_GROUP) + favorable
-    return Evidence(rows, cell, np.where(favorable, -1, 1) * log_odds[rows])
+    return Evidence(rows, problem.cells(rows, favorable), np.where(favorable, -1, 1) * log_odds[rows])
 
 
-def _outcome_effects(experiment: Experiment, model: Fit, contrast: Contrast, log_odds: Floats) -> Floats:
+def _outcome_effects(experiment: Experiment, model: Influence, contrast: Contrast) -> Floats:
     """Where the training rows steer, a correction also changes the outcome that its row is scored against.
 
     To first order, what that adds to the soft contrast. It is zero for statistical parity.
     """
-    fairness = contrast.fairness
-    soft = experiment.validation.tally(model.theta).soft[0]
+    fairness, soft = contrast.fairness, model.tallies.soft[0]
     by_passed = contrast.gradient(soft)
     by_total = np.zeros_like(by_passed)
     for rate, weights in zip(fairness.rates, contrast.weights, strict=True):
@@ -144,5 +110,5 @@ def _outcome_effects(experiment: Experiment, model: Fit, contrast: Contrast, log
     # Raising a label moves the row, and its probability, from one tally to the other. NO_GROUP picks the 0.
     per_passed, per_row = (np.append(np.diff(by)[:, 0], 0) for by in (by_passed, by_total))
     group = experiment.problem.group[experiment.train]
-    effects: Floats = experiment.signs * (per_passed[group] * sigmoid(log_odds) + per_row[group])
-    return effects
+    raising = per_passed[group] * sigmoid(model.log_odds) + per_row[group]
+    return np.asarray(np.where(experiment.labels, -raising, raising))

@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import polars as pl
 
+from labelflip.fairness.goal import beats_chance, is_within
 from labelflip.findings.notices import about_baseline
-from labelflip.learners.experiment import beats_chance
-from labelflip.ranking.run import flip_counts, row_counts
 from labelflip.results import Advice, Figures, Notice, ReviewPoint, ReviewResult, StopReason
 from labelflip.review.assessment import Assessment, Assessor
 
@@ -20,32 +19,28 @@ _ENOUGH_VERDICTS = 30  # With fewer, the expected gain is mostly the prior's.
 
 def summarise(assessor: Assessor, assessment: Assessment, notices: Sequence[Notice] = ()) -> ReviewResult:
     """Its trajectory has only the baseline and the current point. `continued` adds those in between."""
-    experiment, verdicts, theta = assessment.experiment, assessment.verdicts, assessment.model.theta
-    problem, tolerance = experiment.problem, assessor.options.tolerance
-    validation, test = experiment.validation, experiment.test
+    experiment, verdicts, model = assessment.experiment, assessment.verdicts, assessment.model
+    problem, is_refitted = experiment.problem, len(assessment.flipped) > 0
+    tallies = [*map(model.tally, experiment.evaluations)] if is_refitted else experiment.baseline_tallies
     baseline = ReviewPoint(**dict(assessor.baseline), reviewed=0)
-    current = ReviewPoint(
-        reviewed=len(verdicts.rows),
-        flips=len(assessment.flipped),
-        validation=validation.with_intervals(validation.tally(theta)),
-        test=test and test.with_intervals(test.tally(theta)),
-    )
+    point = experiment.point_with_intervals(len(assessment.flipped), tallies)
+    current = ReviewPoint(**dict(point), reviewed=len(verdicts.rows))
     return ReviewResult(
         reviewed=current.reviewed,
         corrected=int(verdicts.corrected.sum()),
         abstained=len(verdicts.abstained),
         remaining=int(assessment.is_open.sum()),
-        rows=row_counts(problem),
+        rows=problem.row_counts,
         features=[feature.name for feature in problem.features],
         groups=problem.groups,
         baseline=baseline,
         current=current,
         trajectory=[baseline, current] if current.reviewed else [baseline],
-        flipped=flip_counts(experiment, assessment.flipped),
-        stop=_advise(assessment, current.validation, tolerance),
+        flipped=experiment.flip_counts(assessment.flipped),
+        stop=_advise(assessment, current.validation, experiment.options.tolerance),
         notices=[
             *problem.notices,
-            *about_baseline(assessor.experiment, baseline, tolerance),
+            *about_baseline(assessor.experiment),
             *_about_current(assessment, current.validation),
             *notices,
         ],
@@ -64,15 +59,9 @@ def continued(earlier: ReviewResult, latest: ReviewResult) -> ReviewResult:
 
 def best_rows(assessment: Assessment, count: int, handed_out: pl.Series) -> pl.DataFrame:
     """The first `count` open rows whose index is not in `handed_out`."""
-    experiment, order = assessment.experiment, assessment.order
-    order = order[: count + len(handed_out)]
-    return (
-        experiment.problem.rows[experiment.train[order]]
-        .with_columns(score=assessment.scores[order], probability_wrong=assessment.probability_wrong[order])
-        .filter(~pl.col("index").is_in(handed_out.implode()))
-        .select("index", "id", "score", "label", "suggested_label", "group", "probability_wrong")
-        .head(count)
-    )
+    order = assessment.order[: count + len(handed_out)]
+    rows = assessment.experiment.ranked_rows(order, assessment.scores, assessment.probability_wrong)
+    return rows.filter(~pl.col("index").is_in(handed_out.implode())).head(count)
 
 
 def _advise(assessment: Assessment, figures: Figures, tolerance: float) -> Advice:
@@ -81,7 +70,7 @@ def _advise(assessment: Assessment, figures: Figures, tolerance: float) -> Advic
     excess = np.inf if figures.gap is None else abs(figures.gap) - tolerance
     outlook = f"The next {len(ahead):,} rows are expected to close the soft gap by {gain:.3f}."
     reason: StopReason | None
-    if excess <= 0 and beats_chance(figures) and not _has_one_class(assessment):
+    if is_within(figures.gap, tolerance) and beats_chance(figures) and not _has_one_class(assessment):
         reason, message = "tolerance_reached", f"The gap of {figures.gap:+.3f} is within {tolerance:g}."
     elif not len(ahead):
         reason, message = "no_rows_left", "Every training row has been judged or abstained on."
@@ -94,9 +83,7 @@ def _advise(assessment: Assessment, figures: Figures, tolerance: float) -> Advic
 
 
 def _has_one_class(assessment: Assessment) -> bool:
-    experiment = assessment.experiment
-    labels = experiment.problem.favorable[experiment.train]
-    labels[assessment.flipped] ^= True
+    labels = assessment.experiment.truth[assessment.experiment.train]
     return bool(labels.all() or not labels.any())
 
 

@@ -13,17 +13,13 @@ cells add up on the log-odds scale, which singles out the rows that meet them al
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
-from scipy.sparse import csr_array
 from scipy.special import chdtri
 
-from labelflip.arrays import Bools, Floats, Ints
+from labelflip.arrays import Bools, Floats, Ints, sigmoid, slope
 from labelflip.findings.conditions import Conditions
-from labelflip.learners.logistic.design import Design
-from labelflip.learners.logistic.objective import Objective, sigmoid, slope
-from labelflip.learners.logistic.solver import Fit, fit
+from labelflip.learners.logistic.posterior import posterior
 
 # The priors' standard deviations.
 _LEVEL_SPREAD = 2.0
@@ -60,17 +56,6 @@ class WrongLabelModel:
         return sigmoid(log_odds)
 
 
-@dataclass(frozen=True)
-class _Posterior(Objective):
-    """The log loss with a prior of its own on each coefficient."""
-
-    spreads: Floats
-
-    @cached_property
-    def penalty(self) -> Floats:
-        return self.spreads**-2.0
-
-
 def learn(judged: Evidence, wrong: Bools, cells: int, conditions: Conditions | None) -> WrongLabelModel:
     """`conditions` covers all the problem's rows."""
     levels, slopes = np.zeros(cells), np.ones(cells)
@@ -82,19 +67,19 @@ def learn(judged: Evidence, wrong: Bools, cells: int, conditions: Conditions | N
     half = members.shape[1]
     spreads = np.repeat([_LEVEL_SPREAD, _CELL_LEVEL_SPREAD, _SLOPE_SPREAD], [1, half - 1, half])
     centre = (np.arange(2 * half) == half).astype(float)
-    model = _fit(columns, wrong, spreads, centre)
+    weights, root = posterior(columns, wrong, spreads, centre)
 
     clues: list[int] = []
     among_judged = conditions and replace(conditions, membership=conditions.membership[judged.rows])
     while among_judged and len(clues) < _MAX_CLUES:
-        if (clue := _next_clue(among_judged, columns, wrong, model, clues)) is None:
+        if (clue := _next_clue(among_judged, columns, wrong, weights, root, clues)) is None:
             break
         clues.append(clue)
         columns = np.column_stack([columns, among_judged.meets(clue, judged.rows)])
         spreads, centre = np.append(spreads, _CLUE_SPREAD), np.append(centre, 0)
-        model = _fit(columns, wrong, spreads, centre)
+        weights, root = posterior(columns, wrong, spreads, centre)
 
-    level_terms, slope_terms, clue_terms = np.split(model.theta, [half, 2 * half])
+    level_terms, slope_terms, clue_terms = np.split(weights, [half, 2 * half])
     for by_cell, terms in ((levels, level_terms), (slopes, slope_terms)):
         by_cell[:] = terms[0]
         by_cell[seen] += terms[1:]
@@ -105,23 +90,15 @@ def _bounded(doubt: Floats) -> Floats:
     return np.clip(doubt, -_MAX_DOUBT, _MAX_DOUBT)
 
 
-def _fit(columns: Floats, wrong: Bools, spreads: Floats, centre: Floats) -> Fit:
-    design = Design(columns, csr_array((len(wrong), 0)), csr_array((0, 0)))
-    posterior = _Posterior(design, np.ones(len(wrong)), 1.0, spreads)
-    # Moving a prior's centre adds a linear term to the objective, just as labels do.
-    return fit(posterior, wrong @ columns + posterior.penalty * centre)
-
-
 def _next_clue(
-    conditions: Conditions, columns: Floats, wrong: Bools, model: Fit, taken: list[int]
+    conditions: Conditions, columns: Floats, wrong: Bools, weights: Floats, root: Floats, taken: list[int]
 ) -> int | None:
     """The condition that best explains what the model so far does not, unless chance could do as well."""
-    log_odds = columns @ model.theta
-    weights = slope(log_odds)
-    sums = conditions.sums(np.column_stack([wrong - sigmoid(log_odds), columns * weights[:, None]]))
+    log_odds = columns @ weights
+    sums = conditions.sums(np.column_stack([wrong - sigmoid(log_odds), columns * slope(log_odds)[:, None]]))
     surplus, overlap = sums[:, 0], sums[:, 1:]
     # Column 0 is all ones, so its overlap is the condition's own information.
-    explained = np.square(overlap @ model.curvature.whiten.T).sum(axis=1)
+    explained = np.square(overlap @ root.T).sum(axis=1)
     statistic = surplus**2 / (overlap[:, 0] - explained + _CLUE_SPREAD**-2)
     statistic[taken] = 0
     best = int(statistic.argmax())

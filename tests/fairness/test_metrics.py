@@ -12,7 +12,7 @@ from tests.oracle import MANY_GROUPS, METRIC_RATES, SPLIT, Oracle, biased_table,
 @pytest.mark.parametrize("metric", METRIC_RATES)
 def test_two_groups_agree_with_fairlearn(metric):
     frame = biased_table(1_200, split=True)
-    point = experiment_of(frame, metric=metric, **SPLIT)[0].baseline_point()
+    point = experiment_of(frame, metric=metric, **SPLIT)[0].baseline
     oracle = Oracle(frame, metric=metric)
     model = oracle.fit()
     assert point.validation.soft_gap == pytest.approx(oracle.soft_gap(model), abs=1e-8)
@@ -33,7 +33,7 @@ def test_two_groups_agree_with_fairlearn(metric):
 @pytest.mark.parametrize("metric", METRIC_RATES)
 def test_many_groups_agree_with_fairlearn(metric):
     frame = biased_table(1_200, groups="abcd")
-    figures = experiment_of(frame, metric=metric, **MANY_GROUPS)[0].baseline_point().validation
+    figures = experiment_of(frame, metric=metric, **MANY_GROUPS)[0].baseline.validation
     oracle = Oracle(frame)
     difference = {
         "statistical_parity": fairlearn.demographic_parity_difference,
@@ -54,7 +54,8 @@ def test_many_groups_agree_with_fairlearn(metric):
 @pytest.mark.parametrize("metric", METRIC_RATES)
 def test_derivatives_equal_finite_differences(metric):
     experiment, _ = experiment_of(biased_table(groups="abc"), metric=metric, **MANY_GROUPS)
-    validation, contrast, theta = experiment.validation, experiment.contrast, experiment.baseline.theta
+    learner, contrast = experiment.learner, experiment.contrast
+    validation, theta = learner.tallier(experiment.validation), learner.baseline.theta
     soft = validation.tally(theta).soft[0]
 
     def slopes(function, at):
@@ -63,18 +64,16 @@ def test_derivatives_equal_finite_differences(metric):
     np.testing.assert_allclose(contrast.gradient(soft).ravel(), slopes(contrast.value, soft), atol=1e-8)
     np.testing.assert_allclose(contrast.hessian(soft), slopes(contrast.gradient, soft), atol=1e-10)
     of_tallies = slopes(lambda at: validation.tally(at).all_soft, theta)
-    np.testing.assert_allclose(
-        validation.tally_gradients(theta).reshape(len(theta), -1).T, of_tallies, atol=1e-4
-    )
+    np.testing.assert_allclose(validation.gradients(theta).reshape(len(theta), -1).T, of_tallies, atol=1e-4)
     of_contrast = slopes(lambda at: contrast.value(validation.tally(at).soft), theta)
-    influence = experiment.influence(experiment.baseline, contrast)
-    np.testing.assert_allclose(experiment.objective.hessian(theta) @ influence, of_contrast, atol=1e-6)
+    expected = learner.objective.design.times(np.linalg.solve(learner.objective.hessian(theta), of_contrast))
+    np.testing.assert_allclose(experiment.influence.raising_effects(contrast), expected, atol=1e-7)
 
 
 def test_an_undefined_rate_is_none_and_never_zero():
     frame = biased_table(split=True)
     frame.loc[(frame["split"] == "test") & (frame["group"] == "b"), "y"] = 0
-    figures = experiment_of(frame, metric="equal_opportunity", **SPLIT)[0].baseline_point().test
+    figures = experiment_of(frame, metric="equal_opportunity", **SPLIT)[0].baseline.test
     assert figures.rates["true_positive_rate"]["protected"] is None
     assert (figures.gap, figures.soft_gap, figures.gap_interval) == (None, None, None)
 

@@ -14,7 +14,7 @@ def test_coefficients_equal_scikit_learns(C):
     frame.loc[::23, "kind"] = None
     experiment, _ = experiment_of(frame, model={"C": C}, **SPLIT)
     expected = Oracle(frame, model={"C": C}).fit()
-    theta = experiment.baseline.theta
+    theta = experiment.learner.baseline.theta
     assert theta[0] == pytest.approx(expected.intercept_[0], abs=1e-6)
     np.testing.assert_allclose(np.sort(theta[1:]), np.sort(expected.coef_[0]), atol=1e-6, rtol=0)
 
@@ -23,15 +23,15 @@ def test_a_large_sparse_table_gives_scikit_learns_probabilities():
     frame = biased_table(20_000, levels=60).round(0)
     experiment, _ = experiment_of(frame)
     oracle = Oracle(frame)
-    assert experiment.objective.design.lookup.nnz
-    assert experiment.objective.design.rows < len(frame)
+    assert experiment.learner.objective.design.lookup.nnz
+    assert experiment.learner.objective.design.rows < len(frame)
     expected = oracle.fit().predict_proba(oracle.X)[np.arange(len(frame)), 1 - oracle.y]
     np.testing.assert_allclose(experiment.probability_wrong, expected, atol=1e-8)
 
 
 def test_gradient_and_hessian_equal_finite_differences():
     experiment, _ = experiment_of(biased_table(200))
-    objective, label_sums = experiment.objective, experiment.baseline.label_sums[:, None]
+    objective, label_sums = experiment.learner.objective, experiment.learner.baseline.label_sums[:, None]
     theta = np.random.default_rng(0).normal(size=objective.design.width)
 
     def value(at):
@@ -52,10 +52,10 @@ def test_refits_reach_the_optimum_however_far_it_is(seed):
     experiment, _ = experiment_of(
         frame, model={"C": 10.0 ** random.integers(-6, 7)}, features=[*frame.columns[:-1]]
     )
-    objective, favorable = experiment.objective, np.flatnonzero(experiment.signs < 0)
+    objective, favorable = experiment.learner.objective, np.flatnonzero(experiment.learner.signs < 0)
     flips = [random.permutation(150)[:count] for count in (1, 5, 75, 150)] + [favorable[1:], favorable]
-    label_sums = np.column_stack([experiment.label_sums(rows) for rows in flips])
-    thetas = solver.refit(objective, label_sums, experiment.baseline)
+    label_sums = np.column_stack([experiment.learner.label_sums(rows) for rows in flips])
+    thetas = solver.refit(objective, label_sums, experiment.learner.baseline)
     X = objective.design.to_array()
     fitted = objective.counts[:, None] * (1 + np.tanh(X @ thetas / 2)) / 2
     np.testing.assert_allclose(X.T @ fitted + objective.penalty[:, None] * thetas, label_sums, atol=1e-4)

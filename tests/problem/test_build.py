@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from labelflip.errors import LimitError, OptionsError
+from labelflip.fairness.cells import NO_GROUP, PRIVILEGED, PROTECTED
 from labelflip.options import Limits
-from labelflip.problem import NO_GROUP, PRIVILEGED, PROTECTED, Role
+from labelflip.problem import Role
 from labelflip.tables.matching import match_ids, match_labels
 from labelflip.tables.read import read_table
 from tests.tables.loans import (
@@ -202,7 +203,7 @@ def test_protected_narrows_the_other_side():
 
 
 def test_a_side_needs_thirty_steering_rows():
-    assert problem_of(changed(LOANS, sex=["Male"] * 210 + ["Female"] * 30)).two_sided
+    assert problem_of(changed(LOANS, sex=["Male"] * 210 + ["Female"] * 30)).groups["protected"].rows == 30
     small = changed(LOANS, sex=["Male"] * 211 + ["Female"] * 29)
     assert '"privileged" has 211, "protected" has 29' in refusal(OptionsError, problem_of, small)
     assert "30 validation rows" in refusal(OptionsError, problem_of, LOANS, validation=small)
@@ -212,7 +213,7 @@ def test_a_side_needs_thirty_steering_rows():
 def test_crossed_columns_make_a_group_of_each_combination():
     problem = problem_of(loans(400), group={"columns": ["sex", "city"]})
     pairs = list(zip(loans(400)["sex"], loans(400)["city"], strict=True))
-    assert not problem.two_sided
+    assert "privileged" not in problem.groups
     assert {tuple(group.values): group.rows for group in problem.groups.values()} == Counter(pairs)
     assert [list(problem.groups)[code] for code in problem.group] == [f"{a} & {b}" for a, b in pairs]
     assert refusal(

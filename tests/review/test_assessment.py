@@ -9,6 +9,7 @@ import pytest
 from fairlearn.metrics import MetricFrame, true_positive_rate
 from sklearn.linear_model import LogisticRegression
 
+import labelflip
 from labelflip.example import example_table
 from labelflip.options import Metric, ProblemOptions
 from labelflip.problem.build import build_problem
@@ -49,7 +50,7 @@ def test_the_figures_are_those_of_a_fresh_fit_scored_on_the_corrected_labels():
     truth = LABELS ^ (np.arange(2000) % 7 == 0)
     result = summarise(assessor, assessor.assess(verdicts_on(range(2000), truth)))
     experiment = assessor.experiment
-    features = experiment.objective.design.to_array()[experiment.pattern, 1:]
+    features = experiment.learner.objective.design.to_array()[experiment.learner.pattern, 1:]
     decisions = LogisticRegression(solver="newton-cholesky", tol=1e-10).fit(features, truth).predict(features)
     frame = MetricFrame(
         metrics=true_positive_rate, y_true=truth, y_pred=decisions, sensitive_features=IS_WOMAN
@@ -66,11 +67,11 @@ def test_a_score_is_the_chance_of_a_correction_times_what_it_really_does(metric,
     start = assessor.assess(verdicts_on())
     assert start.probability_wrong == pytest.approx(assessor.experiment.probability_wrong, abs=1e-3)
     evaluation = start.experiment.validation
-    contrast = evaluation.toward_parity(evaluation.tally(start.model.theta))
+    contrast = evaluation.toward_parity(start.model.tallies)
 
     def fairness(assessment):
         evaluation = assessment.experiment.validation
-        soft = evaluation.tally(assessment.model.theta).soft[0]
+        soft = assessment.model.tallies.soft[0]
         return replace(contrast, fairness=evaluation.fairness).value(soft)
 
     rows = start.order[::100]
@@ -139,3 +140,21 @@ def test_labels_all_on_one_side_do_not_reach_the_tolerance(label):
     result = summarise(assessor, assessor.assess(verdicts_on(range(2000), np.full(2000, label))))
     assert result.stop.reason == "no_rows_left"
     assert "no_better_than_chance" in {notice.code for notice in result.notices}
+
+
+def test_a_gap_equal_to_the_tolerance_is_reached_by_a_job_and_by_a_review():
+    """The rates are 0.4 and 0.3, whose difference is a little over 0.1 in floating point."""
+    passes = np.concatenate([np.arange(100) < 40, np.arange(100) < 30])
+    frame = pl.DataFrame(
+        {
+            "gender": ["male"] * 100 + ["female"] * 100,
+            "x": 10.0 * passes,
+            "approved": np.where(passes, "yes", "no"),
+        }
+    )
+    request = {"tolerance": 0.1, "features": ["x"], "id_column": None}
+    _, result = review(assessor_of(frame, **request), passes, batches=0)
+    assert result.current.validation.gap < -0.1
+    assert result.stop.reason == "tolerance_reached"
+    stop = labelflip.rank(frame, **EXAMPLE_REQUEST | request).result.stop
+    assert (stop.flips, stop.reached) == (0, True)

@@ -297,7 +297,7 @@ def test_a_damaged_file_is_read_or_refused_but_never_crashes(twin):
 
 def test_options_and_limits_import_without_the_heavy_libraries():
     code = (
-        "import sys; from labelflip.tables import Limits, ReadOptions; "
+        "import sys; from labelflip.options import Limits, ReadOptions; "
         "print({'polars', 'numpy', 'pyarrow'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"

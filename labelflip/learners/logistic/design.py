@@ -4,14 +4,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
 from math import ceil
-from typing import TypeAlias
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from labelflip.arrays import Floats, Ints
-
-Sparse: TypeAlias = "csr_array[np.float64, tuple[int, int]]"
+from labelflip.arrays import Floats, Ints, Sparse
 
 _SLICE_ROWS = 24_000
 _NARROW = 24

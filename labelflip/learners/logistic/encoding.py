@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 from scipy.sparse import block_diag, csr_array, eye_array, hstack
 
-from labelflip.arrays import Bools, Floats, Ints
-from labelflip.learners.logistic.design import Design, Sparse
+from labelflip.arrays import Bools, Floats, Ints, Sparse
+from labelflip.learners.logistic.design import Design
 from labelflip.problem import BlockFeature, CategoryFeature, Feature, NumberFeature
 
 # Up to this many cells, a dense product beats the fixed cost of a sparse one.

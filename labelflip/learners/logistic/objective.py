@@ -13,29 +13,10 @@ from functools import cached_property
 
 import numpy as np
 
-from labelflip.arrays import Floats
+from labelflip.arrays import Floats, slope
 from labelflip.learners.logistic.design import Design
 
 _LARGEST_EXPONENT = 700.0
-
-# glibc hands freed memory back to the system unless it has seen a block this large freed. Faulting each
-# pass's temporaries in again would take a third of the time. The block is never touched, so it is free.
-np.empty(30_000_000, dtype=np.uint8)
-
-
-def sigmoid(log_odds: Floats) -> Floats:
-    """Several times faster than SciPy's expit, which is not vectorised."""
-    result: Floats = np.negative(log_odds)
-    with np.errstate(over="ignore"):
-        np.exp(result, out=result)
-    result += 1
-    return np.reciprocal(result, out=result)
-
-
-def slope(log_odds: Floats) -> Floats:
-    """The derivative of the sigmoid, accurate in both tails."""
-    tail = sigmoid(-np.abs(log_odds))
-    return tail * (1 - tail)
 
 
 @dataclass(frozen=True)

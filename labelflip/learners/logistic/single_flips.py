@@ -17,13 +17,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from labelflip.arrays import Bools, Floats, Ints
+from labelflip.arrays import Bools, Floats, Ints, slope
 from labelflip.fairness.metrics import Contrast
-from labelflip.learners.experiment import Experiment
 from labelflip.learners.logistic.design import Design
-from labelflip.learners.logistic.objective import slope
-from labelflip.learners.logistic.solver import CONVERGED, Fit, problems_per_block, refit
-from labelflip.progress import Report, part_of
+from labelflip.learners.logistic.influence import Influence
+from labelflip.learners.logistic.solver import CONVERGED, problems_per_block, refit
+from labelflip.progress import OnFraction, part_of
 from labelflip.threads import in_parallel
 
 _SERIES_LEVERAGE = 0.5
@@ -42,86 +41,76 @@ class _Series:
 
 
 def refit_effects(
-    experiment: Experiment, model: Fit, contrast: Contrast, rows: Ints, tolerance: float, report: Report
+    model: Influence, contrast: Contrast, rows: Ints, tolerance: float, advance: OnFraction
 ) -> tuple[Floats, Bools]:
     """The effect of flipping each of the training `rows` alone, and whether it took a refit.
 
     `tolerance` is in units of the 99th percentile of the effects' sizes.
     """
-    # Rows with the same features and label have the same effect.
-    keys, first_of, twin = np.unique(
-        2 * experiment.pattern[rows] + (experiment.signs[rows] > 0), return_index=True, return_inverse=True
-    )
-    flips = rows[first_of]
-    patterns, at = np.unique(keys // 2, return_inverse=True)
-    series = _expand(experiment, model, contrast, patterns, part_of(report, 0, 0.2))
-    effects = experiment.signs[flips] * series.first[at] + series.second[at]
+    flips, twin = model.learner.twins(rows)
+    patterns, at = np.unique(model.learner.pattern[flips], return_inverse=True)
+    series = _expand(model, contrast, patterns, part_of(advance, 0, 0.2))
+    effects = model.learner.signs[flips] * series.first[at] + series.second[at]
     error = series.error[at]
 
     unbounded = np.isinf(error) | (tolerance == 0)
     closely = np.full(np.count_nonzero(unbounded), np.clip(tolerance / 20, CONVERGED / 10, 1e-3))
-    effects[unbounded] = _refit(
-        experiment, model, contrast, flips[unbounded], closely, part_of(report, 0.2, 0.4)
-    )
+    effects[unbounded] = _refit(model, contrast, flips[unbounded], closely, part_of(advance, 0.2, 0.4))
     error[unbounded] = 0
 
     allowed = tolerance * np.percentile(np.maximum(np.abs(effects) - error, 0)[twin], 99)
     doubtful = error > allowed
     enough = np.clip(allowed / (series.sensitivity[at][doubtful] + 1e-300), CONVERGED / 10, 0.1)
-    effects[doubtful] = _refit(experiment, model, contrast, flips[doubtful], enough, part_of(report, 0.4, 1))
+    effects[doubtful] = _refit(model, contrast, flips[doubtful], enough, part_of(advance, 0.4, 1))
     return effects[twin], (unbounded | doubtful)[twin]
 
 
 def _refit(
-    experiment: Experiment, model: Fit, contrast: Contrast, flips: Ints, tolerances: Floats, report: Report
+    model: Influence, contrast: Contrast, flips: Ints, tolerances: Floats, advance: OnFraction
 ) -> Floats:
-    validation = experiment.validation
-    before = contrast.value(validation.tally(model.theta).soft)
-    size = 2 * problems_per_block(experiment.objective)
+    learner, before = model.learner, contrast.value(model.tallies.soft)
+    size = 2 * problems_per_block(learner.objective)
     # Rows that need about as many passes share a block.
     order = np.argsort(tolerances, kind="stable")
     effects = np.empty(len(flips))
 
     def refit_block(start: int) -> None:
-        report(start / len(flips))
+        advance(start / len(flips))
         block = order[start : start + size]
-        label_sums = model.label_sums[:, None] + experiment.shifts(flips[block], np.arange(len(block)) + 1)
-        thetas = refit(experiment.objective, label_sums, model, tolerances[block])
-        effects[block] = contrast.value(validation.tally(thetas).soft) - before
+        label_sums = model.fit.label_sums[:, None] + learner.shifts(flips[block], np.arange(len(block)) + 1)
+        thetas = refit(learner.objective, label_sums, model.fit, tolerances[block])
+        effects[block] = contrast.value(learner.tallier(model.steering).tally(thetas).soft) - before
 
-    in_parallel(refit_block, range(0, len(flips), size), worthwhile=experiment.is_large)
+    in_parallel(refit_block, range(0, len(flips), size), worthwhile=learner.is_large)
     return effects
 
 
-def _expand(
-    experiment: Experiment, model: Fit, contrast: Contrast, patterns: Ints, report: Report
-) -> _Series:
+def _expand(model: Influence, contrast: Contrast, patterns: Ints, advance: OnFraction) -> _Series:
+    learner, theta, whiten = model.learner, model.fit.theta, model.fit.curvature.whiten
     validation, train, counts = (
-        experiment.validation,
-        experiment.objective.design,
-        experiment.objective.counts,
+        learner.tallier(model.steering),
+        learner.objective.design,
+        learner.objective.counts,
     )
     scored = train if len(patterns) == train.rows else train.take(patterns)
-    whiten = model.curvature.whiten
     inverse = whiten.T @ whiten
-    soft = validation.tally(model.theta).soft[0]
-    first = train.times(experiment.influence(model, contrast))
+    soft, first = model.tallies.soft[0], model.raising_effects(contrast)
 
     # Where the training rows steer, the two parts of c are merged, and mostly cancel.
     steering = validation.row_weights(contrast.gradient(soft))
     if validation.design is train:
-        parts = [_Rows.of(train, steering - counts * first, model.theta, inverse)]
+        parts = [_Rows.of(train, steering - counts * first, theta, inverse)]
     else:
         parts = [
-            _Rows.of(train, -counts * first, model.theta, inverse),
-            _Rows.of(validation.design, steering, model.theta, inverse),
+            _Rows.of(train, -counts * first, theta, inverse),
+            _Rows.of(validation.design, steering, theta, inverse),
         ]
     fitted = parts[0]
     leverage = fitted.leverage[patterns]
-    report(0.2)
+    advance(0.2)
 
     # A rate that divides by the decisions bends in the tallies as well.
-    gradients = validation.tally_gradients(model.theta)[:, :-1].reshape(train.width, -1)
+    gradients = validation.gradients(theta)[:, :-1].reshape(train.width, -1)
     tally_bend = contrast.hessian(soft)
     bend = gradients @ tally_bend @ gradients.T + sum(part.design.gram(part.c * part.bend) for part in parts)
     cubic = sum(part.design.gram(np.abs(part.c) * part.slope * np.sqrt(part.leverage)) for part in parts)
@@ -135,10 +124,10 @@ def _expand(
     ]
 
     def forms(number: int) -> Floats:
-        report(0.3 + 0.14 * number)
+        advance(0.3 + 0.14 * number)
         return scored.quadratic_forms(matrices[number]())
 
-    second, *squares = in_parallel(forms, range(len(matrices)), worthwhile=experiment.is_large)
+    second, *squares = in_parallel(forms, range(len(matrices)), worthwhile=learner.is_large)
     bend_size, cubes, fourths, sensitivity = np.maximum(squares, 0)
     error = np.sqrt(leverage) * (cubes / 6 + np.sqrt(bend_size * fourths) / 2)
     if tally_bend.any():

@@ -1,4 +1,4 @@
-"""Refits along a ranking, each from the one before."""
+"""Refits along a ranking, many at once and each block from the one before."""
 
 from bisect import bisect
 from collections.abc import Iterator
@@ -6,42 +6,42 @@ from collections.abc import Iterator
 import numpy as np
 
 from labelflip.arrays import Floats, Ints
-from labelflip.learners.experiment import Experiment
+from labelflip.fairness.evaluation import Evaluation, Tallies
+from labelflip.learners.logistic.learner import LogisticLearner
 from labelflip.learners.logistic.solver import Fit, move, problems_per_block, refit
-from labelflip.results import Point
 
 # Once this share of the labels has been flipped since the last Hessian, a new one saves more than it costs.
-# Wider blocks pay on a small table, where the cost is mostly Python's, and on a wide one.
+# Wider blocks pay on a small table, where the cost is mostly Python's, and on a wide one. Both shares affect
+# only the time, which `benchmarks.speed imp_if shapes` shows.
 _REACH, _LONG_REACH = 0.012, 0.08
 _ROUGH = 1.0  # The model in the middle of a block only has to give a Hessian.
 
 
-class Walk:
-    def __init__(self, experiment: Experiment, order: Ints) -> None:
-        self._experiment, self._order = experiment, order
-        design = experiment.objective.design
+class BatchedWalk:
+    def __init__(self, learner: LogisticLearner, order: Ints, evaluations: list[Evaluation]) -> None:
+        self._learner, self._order = learner, order
+        self._talliers = [learner.tallier(evaluation) for evaluation in evaluations]
+        design = learner.objective.design
         self._reach = len(order) * (_LONG_REACH if design.rows < 10_000 or design.is_wide else _REACH)
-        self._near, self._hessian_count = experiment.baseline, 0
+        self._near, self._hessian_count = learner.baseline, 0
 
-    def points(self, counts: list[int]) -> Iterator[list[Point]]:
-        """The figures at ascending `counts`, a block at a time."""
-        size, start = problems_per_block(self._experiment.objective), 0
+    def __call__(self, counts: list[int]) -> Iterator[tuple[list[int], list[Tallies]]]:
+        size, start = problems_per_block(self._learner.objective), 0
         while start < len(counts):
             end = min(start + size, bisect(counts, counts[start] + 2 * self._reach))
             block, start = counts[start:end], end
-            yield self._experiment.points(block, self.coefficients(block))
+            thetas = self._coefficients(block)
+            yield block, [tallier.tally(thetas) for tallier in self._talliers]
 
-    def coefficients(self, counts: list[int]) -> Floats:
-        """The refitted model at each of the ascending `counts`, a column each."""
-        experiment = self._experiment
-        shifts = experiment.shifts(self._order[: counts[-1]], np.array(counts))
-        label_sums = experiment.baseline.label_sums[:, None] + np.cumsum(shifts, axis=1)
-        middle = len(counts) // 2
+    def _coefficients(self, counts: list[int]) -> Floats:
+        learner, middle = self._learner, len(counts) // 2
+        shifts = learner.shifts(self._order[: counts[-1]], np.array(counts))
+        label_sums = learner.baseline.label_sums[:, None] + np.cumsum(shifts, axis=1)
         if counts[middle] < abs(counts[middle] - self._hessian_count):
-            self._near, self._hessian_count = experiment.baseline, 0
+            self._near, self._hessian_count = learner.baseline, 0
         if abs(counts[middle] - self._hessian_count) > self._reach:
-            self._near = move(experiment.objective, label_sums[:, middle], self._near, tolerance=_ROUGH)
+            self._near = move(learner.objective, label_sums[:, middle], self._near, tolerance=_ROUGH)
             self._hessian_count = counts[middle]
-        thetas = refit(experiment.objective, label_sums, self._near)
+        thetas = refit(learner.objective, label_sums, self._near)
         self._near = Fit(thetas[:, middle], label_sums[:, middle], self._near.curvature)
         return thetas

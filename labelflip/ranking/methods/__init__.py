@@ -1,19 +1,29 @@
-"""The ranking methods, a file each. All are `rank(experiment, options, report) -> Ranking`."""
+"""The ranking methods. A new one is a file here, an entry in METHODS, and its name in `options.Method`."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from labelflip.learners.experiment import Experiment
 from labelflip.options import Method, RankOptions
-from labelflip.progress import Report
+from labelflip.progress import OnFraction
 from labelflip.ranking.methods import entropy, expu, fewest_flips, imp_if, massaging, random, retrain
 from labelflip.ranking.order import Ranking
 
-METHODS: dict[Method, Callable[[Experiment, RankOptions, Report], Ranking]] = {
-    "random": random.rank,
-    "entropy": entropy.rank,
-    "imp_if": imp_if.rank,
-    "massaging": massaging.rank,
-    "retrain": retrain.rank,
-    "expu": expu.rank,
-    "fewest_flips": fewest_flips.rank,
+
+@dataclass(frozen=True)
+class RankingMethod:
+    title: str
+    rank: Callable[[Experiment, RankOptions, OnFraction], Ranking]
+    needs_influence: bool = True  # so a logistic regression orders the rows, whichever learner finds the stop
+    is_slow: bool = False  # so it is queued, however small the table
+
+
+METHODS: dict[Method, RankingMethod] = {
+    "random": RankingMethod("Random", random.rank, needs_influence=False),
+    "entropy": RankingMethod("Entropy", entropy.rank, needs_influence=False),
+    "imp_if": RankingMethod("Imp-IF", imp_if.rank),
+    "massaging": RankingMethod("Massaging", massaging.rank),
+    "retrain": RankingMethod("Retrain", retrain.rank, is_slow=True),
+    "expu": RankingMethod("ExpU", expu.rank, is_slow=True),
+    "fewest_flips": RankingMethod("Fewest flips", fewest_flips.rank, is_slow=True),
 }

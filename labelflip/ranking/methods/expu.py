@@ -2,10 +2,10 @@
 
 from labelflip.learners.experiment import Experiment
 from labelflip.options import RankOptions
-from labelflip.progress import Report
+from labelflip.progress import OnFraction
 from labelflip.ranking.methods import retrain
 from labelflip.ranking.order import Ranking
 
 
-def rank(experiment: Experiment, options: RankOptions, report: Report) -> Ranking:
-    return retrain.rank(experiment, options, report, experiment.probability_wrong)
+def rank(experiment: Experiment, options: RankOptions, advance: OnFraction) -> Ranking:
+    return retrain.rank(experiment, options, advance, experiment.probability_wrong)

@@ -5,39 +5,42 @@ winner never needs more flips than those methods do.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from labelflip.arrays import Floats
+from labelflip.fairness.goal import is_within
 from labelflip.learners.experiment import Experiment
 from labelflip.options import RankOptions
-from labelflip.progress import Report, part_of
+from labelflip.progress import OnFraction, part_of
 from labelflip.ranking.methods import expu, imp_if, massaging
 from labelflip.ranking.methods.relaxation import find_support
 from labelflip.ranking.order import Ranking, best_first
-from labelflip.ranking.trajectory import Path
+from labelflip.ranking.trajectory import FlipCurve
 from labelflip.results import Stop
 
 _RIVALS = (imp_if, massaging, expu)
 # Sharpness, the share of the tolerance to aim at, and accuracy to keep in hand. Rounding the shares moves
-# the figures a little, so the retries leave more room.
+# the figures a little, so the retries leave more room. None is derived: `benchmarks.methods` shows what
+# another setting does to the flips and the test gap.
 _SEARCHES = ((8.0, 0.9, 0.0003), (4.0, 0.9, 0.0003))
 _RETRIES = ((6.0, 0.7, 0.001), (12.0, 0.5, 0.002))
 _COMPROMISES = 4
 
 
-def rank(experiment: Experiment, options: RankOptions, report: Report) -> Ranking:
-    baseline, loss = experiment.baseline_point().validation, options.max_accuracy_loss
-    if abs(baseline.gap or 0.0) <= options.tolerance:
-        return imp_if.rank(experiment, options, report)
+def rank(experiment: Experiment, options: RankOptions, advance: OnFraction) -> Ranking:
+    baseline, loss = experiment.baseline.validation, options.max_accuracy_loss
+    if is_within(baseline.gap, options.tolerance):
+        return imp_if.rank(experiment, options, advance)
     judged: list[tuple[Stop, Ranking]] = []
 
-    def judge(propose: Callable[[Report], Ranking]) -> Stop:
+    def judge(propose: Callable[[OnFraction], Ranking]) -> Stop:
         # How many candidates it will take is not known, so each takes a third of what is left.
-        span = part_of(report, 1 - (2 / 3) ** len(judged), 1 - (2 / 3) ** (len(judged) + 1))
-        ranking = propose(span)
-        stop = Path(experiment, ranking.order, options, lambda _: span(1)).find_stop(ranking.landmarks)
+        span = part_of(advance, 1 - (2 / 3) ** len(judged), 1 - (2 / 3) ** (len(judged) + 1))
+        ranking = replace(propose(span), avoids_chance=True)
+        stop = FlipCurve(experiment, ranking, options, lambda: span(1)).find_stop(ranking.landmarks)
         judged.append((stop, ranking))
         return stop
 
@@ -60,7 +63,7 @@ def rank(experiment: Experiment, options: RankOptions, report: Report) -> Rankin
             if _demerit(search(6.0, gap, 0.0005))[0] > gap:
                 too_small = gap
     stop, best = min(judged, key=lambda each: _demerit(each[0]))
-    return Ranking(best.order, best.scores, landmarks=(stop.flips,))
+    return Ranking(best.order, best.scores, landmarks=(stop.flips,), avoids_chance=True)
 
 
 def _by_support(support: Floats) -> Ranking:

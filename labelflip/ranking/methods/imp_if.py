@@ -2,10 +2,10 @@
 
 from labelflip.learners.experiment import Experiment
 from labelflip.options import RankOptions
-from labelflip.progress import Report
+from labelflip.progress import OnFraction
 from labelflip.ranking.methods.rounds import rank_toward_parity
 from labelflip.ranking.order import Ranking
 
 
-def rank(experiment: Experiment, options: RankOptions, report: Report) -> Ranking:
-    return rank_toward_parity(experiment, options, report, lambda ask: ask.first_order[ask.rows])
+def rank(experiment: Experiment, options: RankOptions, advance: OnFraction) -> Ranking:
+    return rank_toward_parity(experiment, options, advance, lambda request: request.first_order[request.rows])

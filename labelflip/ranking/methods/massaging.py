@@ -8,24 +8,22 @@ import numpy as np
 
 from labelflip.learners.experiment import Experiment
 from labelflip.options import RankOptions
-from labelflip.progress import Report
+from labelflip.progress import OnFraction
 from labelflip.ranking.methods.rounds import rank_in_rounds
 from labelflip.ranking.order import Ranking, best_first
 
 
-def rank(experiment: Experiment, options: RankOptions, report: Report) -> Ranking:
-    doubt, validation = experiment.probability_wrong, experiment.validation
+def rank(experiment: Experiment, options: RankOptions, advance: OnFraction) -> Ranking:
+    doubt, validation, model = experiment.probability_wrong, experiment.validation, experiment.influence
     if not validation.fairness.has_one_contrast:
         return rank_in_rounds(
-            experiment, options, report, lambda ask: doubt[ask.rows], doubt, by_effect=False
+            experiment, options, advance, lambda asked: doubt[asked.rows], doubt, by_effect=False
         )
     # Which group should be promoted depends on the rate: more favourable decisions lower precision.
-    theta = experiment.baseline.theta
-    by_cell = experiment.contrast.gradient(validation.tally(theta).soft[0])
-    pull = (by_cell * validation.tally_gradients(theta)[0, :-1]).sum(axis=1)
-    by_doubt = best_first(experiment.log_odds_wrong)
-    group, signs = experiment.problem.group[experiment.train[by_doubt]], experiment.signs[by_doubt]
+    pull = (experiment.contrast.gradient(model.tallies.soft[0]) * model.rise_by_cell).sum(axis=1)
+    by_doubt = best_first(np.where(experiment.labels, -model.log_odds, model.log_odds))
+    group, labels = experiment.problem.group[experiment.train[by_doubt]], experiment.labels[by_doubt]
     turn = np.full(len(by_doubt), np.inf)
-    for queue in ((group == pull.argmax()) & (signs > 0), (group == pull.argmin()) & (signs < 0)):
+    for queue in ((group == pull.argmax()) & ~labels, (group == pull.argmin()) & labels):
         turn[queue] = np.arange(np.count_nonzero(queue))
     return Ranking(by_doubt[np.argsort(turn, kind="stable")], doubt)

@@ -9,16 +9,17 @@ Support piles up on the flips that stay worth more than they cost, so the shares
 """
 
 from dataclasses import dataclass
+from functools import partial
 from itertools import permutations
 
 import numpy as np
 from scipy.optimize import minimize
 
-from labelflip.arrays import Floats
-from labelflip.learners.experiment import CHANCE, Experiment
-from labelflip.learners.logistic.objective import sigmoid
-from labelflip.learners.logistic.solver import Fit, move
-from labelflip.progress import Report
+from labelflip.arrays import Floats, sigmoid
+from labelflip.fairness.goal import CHANCE
+from labelflip.learners.experiment import Experiment
+from labelflip.learners.logistic.influence import Influence
+from labelflip.progress import OnFraction
 
 _STEPS = 60
 _FIRST_SHARE = 0.002
@@ -44,54 +45,50 @@ class _Goals:
         ]
         matrix = np.array([*(unit[ahead] - unit[behind] for ahead, behind in pairs), *-unit[-2:]])
         # Passing nobody, or everybody, is often the cheapest way to parity.
-        balanced = experiment.baseline_point().validation.balanced_accuracy
+        balanced = experiment.baseline.validation.balanced_accuracy
         min_balanced = 0.0 if balanced is None else CHANCE + (balanced - CHANCE) / 4
         return cls(matrix, np.array([*[tolerance] * len(pairs), -min_accuracy, -min_balanced]))
 
 
 def find_support(
-    experiment: Experiment, tolerance: float, min_accuracy: float, sharpness: float, report: Report
+    experiment: Experiment, tolerance: float, min_accuracy: float, sharpness: float, advance: OnFraction
 ) -> Floats:
     """For each training row: above 0 if it is in the set, and higher the more it is needed."""
-    design, baseline = experiment.objective.design, experiment.baseline
-    goals = _Goals.of(experiment, tolerance, min_accuracy)
+    goals, model = _Goals.of(experiment, tolerance, min_accuracy), experiment.influence
     # Rows with the same features and label keep the same share, so they are searched as one.
-    keys, twin, counts = np.unique(
-        2 * experiment.pattern + (experiment.signs > 0), return_inverse=True, return_counts=True
-    )
-    pattern, signs = keys // 2, 2.0 * (keys % 2) - 1
-    support = np.full(len(keys), np.log(_FIRST_SHARE))
-    model = baseline
+    rows, twin = model.learner.twins(np.arange(len(experiment.train)))
+    counts, support = np.bincount(twin), np.full(len(rows), np.log(_FIRST_SHARE))
     prices: Floats = np.zeros(len(goals.bounds))
     for number, step in enumerate(np.geomspace(_FIRST_STEP, _LAST_STEP, _STEPS)):
-        report(number / _STEPS)
-        shift = design.transposed_times(np.bincount(pattern, signs * counts * sigmoid(support)).astype(float))
-        model = move(experiment.objective, baseline.label_sums + shift, model, tolerance=0.01)
-        values, gradients = _linearise(experiment, model, sharpness)
+        advance(number / _STEPS)
+        model = model.after_shares(rows, counts * sigmoid(support))
         # Effects are counted per training row, which puts prices near 1.
-        effects = design.times(model.curvature.solve(gradients) * len(twin))[pattern] * signs[:, None]
+        values, effects = (
+            _figures(model),
+            model.effects_on(partial(_changes, model), rows, sharpness, len(twin)),
+        )
         excess = goals.matrix @ values - goals.bounds
         prices = _prices(goals.matrix, effects, counts / len(twin), support, step, excess, prices)
         support = support - step * (effects @ (prices @ goals.matrix) + 1)
     return support[twin]
 
 
-def _linearise(experiment: Experiment, model: Fit, sharpness: float) -> tuple[Floats, Floats]:
-    """The rates and the accuracies, and their gradients in the coefficients, a column each."""
-    validation, fairness = experiment.validation, experiment.validation.fairness
-    tallies = validation.tally(model.theta)
+def _figures(model: Influence) -> Floats:
+    """Every rate of every group, the accuracy and the balanced accuracy."""
+    fairness, tallies = model.steering.fairness, model.tallies
     rates = fairness.group_rates(tallies.passed[0])
     rates = np.where(np.isnan(rates), np.nan_to_num(fairness.group_rates(tallies.soft[0])), rates)
-    by_cell = validation.tally_gradients(model.theta, sharpness=sharpness)
-    of_rates = np.einsum("pgl,rgl->prg", by_cell[:, :-1], fairness.jacobian(np.maximum(tallies.passed[0], 1)))
-    of_correct, by_label = by_cell.sum(axis=1) * [-1, 1], validation.totals.sum(axis=0)
-    of_accuracies = (
-        of_correct.sum(axis=1) / by_label.sum(),
-        (of_correct / np.maximum(by_label, 1)).mean(axis=1),
-    )
-    figures = validation.figures(tallies)[0]
-    values = np.append(rates, [figures.accuracy, figures.balanced_accuracy or 0.0])
-    return values, np.column_stack([of_rates.reshape(len(model.theta), -1), *of_accuracies])
+    figures = model.steering.figures(tallies)[0]
+    return np.append(rates, [figures.accuracy, figures.balanced_accuracy or 0.0])
+
+
+def _changes(model: Influence, changes: Floats) -> Floats:
+    """What changes in the tallies do to each of those figures."""
+    of_rates = model.steering.fairness.rate_changes(changes, np.maximum(model.tallies.passed[0], 1))
+    of_correct, by_label = changes.sum(axis=1) * [-1, 1], model.steering.totals.sum(axis=0)
+    of_accuracy = of_correct.sum(axis=1) / by_label.sum()
+    of_balanced = (of_correct / np.maximum(by_label, 1)).mean(axis=1)
+    return np.column_stack([of_rates.reshape(len(changes), -1), of_accuracy, of_balanced])
 
 
 def _prices(

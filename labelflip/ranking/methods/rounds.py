@@ -11,12 +11,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from labelflip.arrays import Floats, Ints
-from labelflip.fairness.evaluation import Tallies
+from labelflip.fairness.goal import is_within
 from labelflip.fairness.metrics import Contrast
 from labelflip.learners.experiment import Experiment
-from labelflip.learners.logistic.solver import Fit, move
+from labelflip.learners.logistic.influence import Influence
 from labelflip.options import RankOptions
-from labelflip.progress import Report, part_of
+from labelflip.progress import OnFraction, part_of
 from labelflip.ranking.order import Ranking, best_first
 
 _MAX_ROUNDS = 150
@@ -28,72 +28,72 @@ _ROUND_LEAVES = 0.5
 
 
 @dataclass(frozen=True)
-class Ask:
+class ScoreRequest:
     """A request to a method to score some training rows against a model."""
 
-    model: Fit
+    model: Influence
     contrast: Contrast
     first_order: Floats  # every training row's first-order effect on the contrast
     rows: Ints
-    report: Report
+    advance: OnFraction
 
 
-Scorer = Callable[[Ask], Floats]
+Scorer = Callable[[ScoreRequest], Floats]
 
 
 def rank_toward_parity(
-    experiment: Experiment, options: RankOptions, report: Report, score: Scorer, weights: Floats | None = None
+    experiment: Experiment,
+    options: RankOptions,
+    advance: OnFraction,
+    score: Scorer,
+    weights: Floats | None = None,
 ) -> Ranking:
     if not experiment.validation.fairness.has_one_contrast:
-        return rank_in_rounds(experiment, options, report, score, weights)
-    model, contrast, rows = experiment.baseline, experiment.contrast, np.arange(len(experiment.train))
-    return Ranking.by_score(
-        score(Ask(model, contrast, experiment.flip_effects(model, contrast), rows, report))
-    )
+        return rank_in_rounds(experiment, options, advance, score, weights)
+    model, contrast, rows = experiment.influence, experiment.contrast, np.arange(len(experiment.train))
+    return Ranking.by_score(score(ScoreRequest(model, contrast, model.flip_effects(contrast), rows, advance)))
 
 
 def rank_in_rounds(
     experiment: Experiment,
     options: RankOptions,
-    report: Report,
+    advance: OnFraction,
     score: Scorer,
     weights: Floats | None,
     *,
     by_effect: bool = True,
 ) -> Ranking:
     """Candidates are shortlisted by their `weights`, times their first-order effect if `by_effect`."""
-    validation, model, total = experiment.validation, experiment.baseline, len(experiment.train)
-    cell = 2 * experiment.problem.group[experiment.train].astype(np.int64) + (experiment.signs < 0)
+    validation, model, total = experiment.validation, experiment.influence, len(experiment.train)
+    cell = experiment.problem.cells(experiment.train)
     cells = [np.flatnonzero(cell == value) for value in np.unique(cell)]
     is_open, scores, chosen = np.ones(total, dtype=bool), np.zeros(total), np.zeros(0, dtype=np.int64)
     best_gap, best_count, best_round = np.inf, 0, 0
     for number in range(_MAX_ROUNDS + 1):
-        tallies = validation.tally(model.theta)
-        contrast = validation.toward_parity(tallies)
-        effects = experiment.flip_effects(model, contrast)
-        gap = abs(validation.fairness.gap(tallies.passed)[0])
+        contrast = validation.toward_parity(model.tallies)
+        effects = model.flip_effects(contrast)
+        gap = abs(validation.fairness.gap(model.tallies.passed)[0])
         if gap < best_gap:
             best_gap, best_count, best_round = gap, len(chosen), number
-        if gap <= options.tolerance or number in (best_round + _PATIENCE, _MAX_ROUNDS) or not is_open.any():
+        is_spent = number in (best_round + _PATIENCE, _MAX_ROUNDS) or not is_open.any()
+        if is_spent or is_within(gap, options.tolerance):
             break
         promise = (effects if by_effect else 1.0) * (np.ones(total) if weights is None else weights)
         queues = [
             _shortlist(rows[is_open[rows]], promise, len(rows)) for rows in cells if is_open[rows].any()
         ]
         shortlist = np.concatenate(queues)
-        span = part_of(report, 0.7 * number / _MAX_ROUNDS, 0.7 * (number + 1) / _MAX_ROUNDS)
+        span = part_of(advance, 0.7 * number / _MAX_ROUNDS, 0.7 * (number + 1) / _MAX_ROUNDS)
         span(0)
-        scores[shortlist] = score(Ask(model, contrast, effects, shortlist, span))
-        batch = _fill_round(
-            experiment, model, tallies, [queue[best_first(scores[queue])] for queue in queues]
-        )
+        scores[shortlist] = score(ScoreRequest(model, contrast, effects, shortlist, span))
+        batch = _fill_round(model, [queue[best_first(scores[queue])] for queue in queues])
         if len(batch) == 0:
             break
         is_open[batch], chosen = False, np.append(chosen, batch)
-        model = move(experiment.objective, experiment.label_sums(chosen), model)
+        model = model.after(chosen)
     rest = np.flatnonzero(is_open)
     if len(rest):
-        scores[rest] = score(Ask(model, contrast, effects, rest, part_of(report, 0.7, 1)))
+        scores[rest] = score(ScoreRequest(model, contrast, effects, rest, part_of(advance, 0.7, 1)))
     return Ranking(np.append(chosen, rest[best_first(scores[rest])]), scores, landmarks=(best_count,))
 
 
@@ -102,15 +102,14 @@ def _shortlist(rows: Ints, promise: Floats, cell_size: int) -> Ints:
     return np.sort(rows[best_first(promise[rows])[:size]])
 
 
-def _fill_round(experiment: Experiment, model: Fit, tallies: Tallies, queues: list[Ints]) -> Ints:
-    validation, fairness = experiment.validation, experiment.validation.fairness
-    rows = np.concatenate(queues)
-    gradients = np.einsum(
-        "pgl,rgl->prg", validation.tally_gradients(model.theta)[:, :-1], fairness.jacobian(tallies.soft[0])
+def _fill_round(model: Influence, queues: list[Ints]) -> Ints:
+    fairness, tallies, rows = model.steering.fairness, model.tallies, np.concatenate(queues)
+    moves = model.effects_on(
+        lambda changes: fairness.centred(fairness.rate_changes(changes, tallies.soft[0])).reshape(
+            len(changes), -1
+        ),
+        rows,
     )
-    influence = model.curvature.solve(fairness.centred(gradients).reshape(len(model.theta), -1))
-    moves = experiment.objective.design.take(experiment.pattern[rows]).times(influence)
-    moves *= experiment.signs[rows, None]
     half_squares = np.einsum("ij,ij->i", moves, moves) / 2
     ends = np.cumsum([len(queue) for queue in queues])
     heads = np.append(0, ends[:-1])

@@ -18,7 +18,7 @@ from labelflip import report
 from labelflip.errors import OptionsError
 from labelflip.options import Limits, RankOptions, ReadOptions
 from labelflip.problem.build import build_problem
-from labelflip.progress import Progress
+from labelflip.progress import OnStage
 from labelflip.ranking.run import Outcome, run_ranking
 from labelflip.report.answer import job_answer
 from labelflip.report.words import Words
@@ -116,7 +116,7 @@ def _print_summary(result: Result, options: RankOptions, written: list[Path]) ->
 
 
 @contextmanager
-def _progress_bar() -> Iterator[Progress | None]:
+def _progress_bar() -> Iterator[OnStage | None]:
     if not sys.stderr.isatty():
         yield None
         return

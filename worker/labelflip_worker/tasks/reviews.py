@@ -93,7 +93,7 @@ def _assess(snapshot: Snapshot) -> tuple[Assessor, Assessment]:
 def _verdicts(assessor: Assessor, stand: pl.DataFrame) -> Verdicts:
     problem = assessor.experiment.problem
     indices = problem.rows["index"].to_numpy()
-    if (split := assessor.options.split) is not None and split.column is None:
+    if (split := assessor.experiment.options.split) is not None and split.column is None:
         indices = indices[
             assessor.experiment.train
         ]  # The rows of other tables follow, and count from 0 again.

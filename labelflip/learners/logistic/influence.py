@@ -1,0 +1,98 @@
+"""What flips will do to a fitted logistic model, in terms of labels and tallies alone."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from labelflip.arrays import Bools, Floats, Ints, slope
+from labelflip.fairness.evaluation import Evaluation, Tallies
+from labelflip.fairness.metrics import Contrast
+from labelflip.learners.logistic.learner import LogisticLearner
+from labelflip.learners.logistic.solver import Fit, move, refit
+
+_SEARCH_TOLERANCE = 0.01  # A search moves on at once, so its refits need not be close.
+
+
+@dataclass(frozen=True)
+class Influence:
+    """A fitted model, seen on the steering rows. Rows are positions among the training rows."""
+
+    learner: LogisticLearner
+    steering: Evaluation
+    fit: Fit
+
+    @cached_property
+    def tallies(self) -> Tallies:
+        return self.tally(self.steering)
+
+    @cached_property
+    def log_odds(self) -> Floats:
+        return self.learner.objective.design.times(self.fit.theta)[self.learner.pattern]
+
+    @property
+    def rise_by_cell(self) -> Floats:
+        """How fast each group's soft tallies, (groups, 2), rise with the log-odds of every row."""
+        return self.learner.tallier(self.steering).gradients(self.fit.theta)[0, :-1]
+
+    def tally(self, evaluation: Evaluation) -> Tallies:
+        """The model's decisions and probabilities, added up over any of the experiment's evaluations."""
+        return self.learner.tallier(evaluation).tally(self.fit.theta)
+
+    def after(self, flipped: Ints) -> "Influence":
+        """The model refitted with these labels flipped, and no others."""
+        return replace(self, fit=move(self.learner.objective, self.learner.label_sums(flipped), self.fit))
+
+    def after_shares(self, rows: Ints, shares: Floats) -> "Influence":
+        """The model roughly refitted with each row's label moved by this share of a flip."""
+        learner, design = self.learner, self.learner.objective.design
+        moved = np.bincount(learner.pattern[rows], learner.signs[rows] * shares, design.rows).astype(float)
+        label_sums = learner.baseline.label_sums + design.transposed_times(moved)
+        return replace(self, fit=move(learner.objective, label_sums, self.fit, _SEARCH_TOLERANCE))
+
+    def tallies_without(self, left_out: Bools) -> Tallies:
+        """Of a model refitted on the other rows alone."""
+        learner = self.learner
+        remaining = replace(learner.objective, counts=np.bincount(learner.pattern, ~left_out).astype(float))
+        # Rows that are left out add nothing to X'y, just as if their labels were unfavourable.
+        label_sums = learner.label_sums(np.flatnonzero(left_out & (learner.signs < 0)))
+        return learner.tallier(self.steering).tally(refit(remaining, label_sums[:, None], self.fit))
+
+    def raising_effects(self, contrast: Contrast) -> Floats:
+        """x' H^-1 grad(soft contrast) for each distinct row x: what raising its label adds to it."""
+        tallier = self.learner.tallier(self.steering)
+        weights = tallier.row_weights(contrast.gradient(self.tallies.soft[0]))
+        gradient = tallier.design.transposed_times(weights * slope(tallier.design.times(self.fit.theta)))
+        return self.learner.objective.design.times(self.fit.curvature.solve(gradient))
+
+    def flip_effects(self, contrast: Contrast) -> Floats:
+        """To first order, what flipping each training label adds to the soft contrast."""
+        return self.learner.signs * self.raising_effects(contrast)[self.learner.pattern]
+
+    def effects_on(
+        self,
+        figures: Callable[[Floats], Floats],
+        rows: Ints,
+        sharpness: float | None = None,
+        scale: float = 1,
+    ) -> Floats:
+        """To first order, `scale` times what flipping each row adds to some figures: (rows, figures).
+
+        `figures` turns changes in the soft tallies, (n, groups + 1, 2), into changes in them, (n, figures).
+        A `sharpness` above 1 makes the soft tallies follow the decisions more closely.
+        """
+        learner, design = self.learner, self.learner.objective.design
+        gradients = learner.tallier(self.steering).gradients(self.fit.theta, sharpness)
+        steps, at = self.fit.curvature.solve(figures(gradients)) * scale, learner.pattern[rows]
+        raising = design.take(at).times(steps) if len(at) < design.rows else design.times(steps)[at]
+        return raising * learner.signs[rows, None]
+
+    def absorbed_variance(self, rows: Ints, variance: Floats, members: Bools) -> Floats:
+        """For each subgroup, (subgroups, rows): how much of its variance the model's own terms take up."""
+        design, (subgroup, row) = self.learner.objective.design, np.nonzero(members)
+        starts = np.searchsorted(subgroup, np.arange(len(members) + 1))
+        entries = (variance[row], self.learner.pattern[rows[row]], starts)
+        sums = design.weighted_sums(csr_array(entries, shape=(len(members), design.rows)))
+        return np.asarray(((self.fit.curvature.whiten @ sums) ** 2).sum(axis=0))
