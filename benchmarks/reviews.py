@@ -28,7 +28,7 @@ from labelflip.problem import Problem, Role
 from labelflip.problem.build import build_problem
 from labelflip.ranking.methods import METHODS
 from labelflip.review.assessment import Assessment, Assessor
-from labelflip.review.verdicts import Verdicts
+from labelflip.review.log import Standing
 from labelflip.tables.read import read_table
 from labelflip.threads import one_blas_thread
 
@@ -128,7 +128,7 @@ class Trial:
         def assess() -> Assessment:
             said, shown = answers[is_judged], labels[is_judged]
             rows = noisy.train[is_judged]
-            return self.assessor.assess(Verdicts(rows, said, shown, said != shown, rows[:0]))
+            return self.assessor.assess(Standing(rows, said, shown, said != shown, rows[:0]))
 
         assessment = assess()
         for size in np.diff(batch_ends(len(answers)), prepend=0):

@@ -1,11 +1,4 @@
-"""The library's exceptions.
-
-LabelflipError
-├── InputError           the caller can put it right
-│   ├── TableError       the file cannot be read, or can be read in two ways
-│   ├── OptionsError     the options do not fit the table
-│   └── LimitError       the input is past a stated limit
-└── ModelError           the input is valid, but gives no usable model
+"""The exceptions. The client raises the same ones as the library.
 
 Messages name the cause and the remedy. They may quote cells, so they go to the caller and never to a log.
 """
@@ -16,28 +9,44 @@ class LabelflipError(Exception):
 
     def __init__(self, code: str, message: str) -> None:
         super().__init__(code, message)
-        self.code = code
-        self.message = message
+        self.code, self.message = code, message
 
     def __str__(self) -> str:
         return self.message
 
+    @property
+    def kind(self) -> str:
+        """The name of its class or, for one that the library lacks, of the nearest that it has."""
+        return next(each.__name__ for each in type(self).__mro__ if each.__module__ == __name__)
+
 
 class InputError(LabelflipError):
-    pass
+    """The caller can put it right."""
 
 
 class TableError(InputError):
-    pass
+    """The file cannot be read, or can be read in two ways."""
 
 
 class OptionsError(InputError):
-    pass
+    """The options do not fit the table."""
 
 
 class LimitError(InputError):
-    pass
+    """The input is past a stated limit."""
 
 
 class ModelError(LabelflipError):
-    pass
+    """The input is valid, but gives no usable model."""
+
+
+class ConflictError(LabelflipError):
+    """The state of a job, a review or a dataset does not allow this."""
+
+
+class NotFoundError(LabelflipError):
+    """The service has no such job, review or dataset for this key."""
+
+
+class ServiceError(LabelflipError):
+    """The service cannot be reached, refuses the key, or failed to do the work."""

@@ -9,6 +9,8 @@ Method = Literal["random", "entropy", "imp_if", "massaging", "retrain", "expu", 
 Metric = Literal[
     "statistical_parity", "equal_opportunity", "predictive_equality", "equalized_odds", "predictive_parity"
 ]
+FileFormat = Literal["csv", "parquet"]
+Separator = Literal[",", ";", "|", "tab"]
 Values = Annotated[list[Value], Field(min_length=1)]
 
 
@@ -21,6 +23,10 @@ class Label(Options):
     """The column that holds the labels."""
     favorable: Value | Values
     """The good outcome: one value of a two-valued label, or a list of values of a many-valued one."""
+
+    @property
+    def favorable_values(self) -> list[Value]:
+        return self.favorable if isinstance(self.favorable, list) else [self.favorable]
 
 
 class Cut(Options):
@@ -137,7 +143,7 @@ class RankOptions(ProblemOptions):
 class ReadOptions(Options):
     encoding: str | None = None
     """The text encoding, such as cp1252. By default UTF-8, or what a byte-order mark says."""
-    separator: Literal[",", ";", "|", "tab"] | None = None
+    separator: Separator | None = None
     """What stands between the cells of a CSV file. By default, the one that gives even rows."""
     header_row: int | None = Field(default=None, ge=1)
     """The row that holds the column names, counted from 1. By default, the first that is not a title."""
@@ -225,3 +231,10 @@ class Verdict(Options):
         if self.abstain == (self.label is not None):
             raise ValueError('give either label or "abstain": true')
         return self
+
+
+class BatchRequest(Options):
+    size: int = Field(default=50, ge=1, le=100_000)
+    """The most rows to hand out."""
+    lease_seconds: float = Field(default=3600, gt=0, le=30 * 86_400)
+    """How long nobody else is handed them."""

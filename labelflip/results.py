@@ -1,9 +1,11 @@
 """What a ranking reports. An undefined figure is None."""
 
+from datetime import datetime
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from labelflip.errors import ConflictError, OptionsError
 from labelflip.options import Value
 
 Interval = tuple[float, float]
@@ -195,3 +197,47 @@ class ColumnInfo(Record):
     """Different values, apart from missing ones. Spellings of one value count once."""
     examples: list[Value]
     """The first few different values. Long texts and vectors are cut short."""
+
+
+Channel = Literal["api", "label_studio_webhook", "label_studio_export"]
+
+
+class Entry(Record):
+    """A verdict in the audit trail."""
+
+    index: int
+    id: Value | None
+    label: Value | None
+    """Null for an abstention."""
+    abstain: bool
+    previous_label: Value
+    """The row's label in the table that was under review when the verdict came."""
+    reviewer: str | int | None
+    decided_at: datetime | None
+    received_at: datetime
+    note: str | None
+    source: Channel
+    carried_from: str | None = None
+    """The earlier review that first took the verdict."""
+
+
+class RecordedVerdict(Entry):
+    number: int
+    """Its place in the order of arrival, from 1."""
+    stands: bool
+    """Whether this is the verdict that counts for its row."""
+
+
+def flips_to_make(stop: Stop, total: int, asked: int | None, option: str = "flips") -> int:
+    """How many of `total` ranked labels a corrected table flips. `option` is how the caller asks."""
+    if asked is None and not stop.reached:
+        raise ConflictError(
+            "stop_not_reached",
+            "No count of flips gave a useful model with a gap within the tolerance, so there is no default. "
+            f"Choose a count with {option}; the fairest was {stop.flips}.",
+        )
+    if asked is not None and not 0 <= asked <= total:
+        raise OptionsError(
+            "too_many_flips", f"{option} can be at least 0 and at most {total}, the number of ranked rows."
+        )
+    return stop.flips if asked is None else asked

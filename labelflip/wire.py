@@ -1,10 +1,22 @@
-"""What a job is asked to do: the library's options, plus the stored tables to use."""
+"""The service's requests and answers, as the service and its client both know them."""
 
-from typing import Self
+from datetime import datetime
+from typing import Any, Generic, Literal, Self, TypeVar
 
-from pydantic import ConfigDict, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
-from labelflip.options import ProblemOptions, RankOptions, Split
+from labelflip.options import FileFormat, Method, Options, ProblemOptions, RankOptions, Split, Value, Verdict
+from labelflip.results import ColumnInfo, Record, Result, ReviewResult
+
+Item = TypeVar("Item")
+Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+UNFINISHED = ("queued", "running")
+_EXAMPLE: dict[str, Any] = {
+    "dataset_id": "ds_6f1c0a9b52e84d3fa7c41b08",
+    "label": {"column": "approved", "favorable": "yes"},
+    "group": {"column": "gender", "privileged": ["male"]},
+    "id_column": "applicant_id",
+}
 
 
 class DatasetSplit(Split):
@@ -42,36 +54,164 @@ class ProblemRequest(ProblemOptions):
 class JobRequest(ProblemRequest, RankOptions):
     """A dataset, what must be fair in it, and how to rank its labels."""
 
-    model_config = ConfigDict(
-        json_schema_extra={
-            "examples": [
-                {
-                    "dataset_id": "ds_6f1c0a9b52e84d3fa7c41b08",
-                    "label": {"column": "approved", "favorable": "yes"},
-                    "group": {"column": "gender", "privileged": ["male"]},
-                    "id_column": "applicant_id",
-                    "method": "imp_if",
-                }
-            ]
-        }
-    )
+    model_config = ConfigDict(json_schema_extra={"examples": [_EXAMPLE | {"method": "imp_if"}]})
 
 
 class ReviewRequest(ProblemRequest):
     """A dataset, and what must be fair in it."""
 
-    model_config = ConfigDict(
-        json_schema_extra={
-            "examples": [
-                {
-                    "dataset_id": "ds_6f1c0a9b52e84d3fa7c41b08",
-                    "label": {"column": "approved", "favorable": "yes"},
-                    "group": {"column": "gender", "privileged": ["male"]},
-                    "id_column": "applicant_id",
-                }
-            ]
-        }
-    )
+    model_config = ConfigDict(json_schema_extra={"examples": [_EXAMPLE]})
 
     previous_review_id: str | None = None
     """A review of an earlier export, whose verdicts carry over by id."""
+
+
+class FieldError(Record):
+    field: str
+    """Where the fault is, such as `body.label.column`."""
+    message: str
+
+
+class ProblemDocument(Record):
+    """An error, as RFC 9457 describes."""
+
+    type: str = Field(examples=["about:blank"])
+    title: str = Field(examples=["Not Found"])
+    status: int = Field(examples=[404])
+    code: str = Field(examples=["job_not_found"])
+    """A stable name for the cause."""
+    kind: str | None = Field(default=None, examples=["NotFoundError"])
+    """The exception that the Python library raises for it, if it has one."""
+    detail: str
+    """The cause and the remedy, for a person to read."""
+    request_id: str
+    """Finds the request in the server's log."""
+    errors: list[FieldError]
+
+
+class Page(Record, Generic[Item]):
+    total: int
+    """How many items there are on all pages."""
+    items: list[Item]
+
+
+class Dataset(Record):
+    id: str = Field(examples=["ds_6f1c0a9b52e84d3fa7c41b08"])
+    name: str = Field(examples=["loans.csv"])
+    created_at: datetime
+    rows: int = Field(examples=[2000])
+    bytes: int
+    """The size of the upload."""
+    sha256: str
+    """The hash of the upload, byte for byte."""
+    columns: list[ColumnInfo]
+
+
+class Progress(Record):
+    stage: str = Field(examples=["succeeded"])
+    fraction: float = Field(examples=[1.0])
+    """From 0 to 1."""
+
+
+class JobError(Record):
+    code: str
+    """A stable name for the cause."""
+    kind: str | None = None
+    """The exception that the Python library raises for it."""
+    message: str
+
+
+class JobSummary(Record):
+    id: str = Field(examples=["job_0b7e4c5d91a2f3686d0e1c27"])
+    status: Status
+    progress: Progress
+    dataset_id: str
+    method: Method
+    attempts: int
+    """How many times the job has been started."""
+    created_at: datetime
+    started_at: datetime | None
+    """When the latest attempt started."""
+    finished_at: datetime | None
+    error: JobError | None
+    """Why the job failed."""
+    versions: dict[str, str] | None
+    """The software that computed the result."""
+
+
+class Job(JobSummary):
+    request: JobRequest
+    """With every default filled in."""
+    result: Result | None
+    """Present once the job has succeeded."""
+
+
+class RankedRow(Record):
+    rank: int
+    """From 1."""
+    index: int
+    """The row's 0-based position in the uploaded table."""
+    id: Value | None
+    """The row's value of `id_column`."""
+    score: float | None
+    label: Value = Field(examples=["no"])
+    suggested_label: Value = Field(examples=["yes"])
+    group: Value | None = Field(examples=["female"])
+    probability_wrong: float | None
+    """The original model's probability for the other label."""
+
+
+class ReviewHead(Record):
+    id: str = Field(examples=["review_3c9a1f6e07b2d84a5e6c1b90"])
+    created_at: datetime
+    dataset_id: str
+
+
+class ReviewSummary(ReviewHead):
+    verdicts: int
+    """The length of the audit trail."""
+
+
+class Review(ReviewResult, ReviewHead):
+    request: ReviewRequest
+    """With every default filled in."""
+
+
+class BatchItem(Record):
+    index: int
+    """The row's 0-based position in the uploaded table."""
+    id: Value | None
+    """The row's value of `id_column`."""
+    score: float
+    """How far reviewing the row is expected to close the soft gap."""
+    label: Value = Field(examples=["no"])
+    suggested_label: Value = Field(examples=["yes"])
+    """What the label would be if it is wrong."""
+    group: Value | None = Field(examples=["female"])
+    probability_wrong: float
+    """The chance that a reviewer changes the label, as learnt from the verdicts so far."""
+
+
+class BatchHead(Record):
+    id: str = Field(examples=["batch_8d40c2a7f19e63b5d0a4e7c1"])
+    expires_at: datetime
+
+
+class Batch(BatchHead):
+    items: list[BatchItem]
+    """Best first. Empty if every row has a verdict or is handed out."""
+
+
+class VerdictsRequest(Options):
+    verdicts: list[Verdict]
+
+
+class TableQuery(Options):
+    format: FileFormat = "csv"
+    spreadsheet: bool = False
+    """In CSV, keep text from running as a formula in a spreadsheet. By default, cells are exact."""
+
+
+class CorrectedQuery(TableQuery):
+    flips: int | None = Field(default=None, ge=0)
+    """How many labels to flip, from the top of the ranking; by default, as many as at the stop."""

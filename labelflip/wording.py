@@ -6,6 +6,8 @@ import unicodedata
 from collections.abc import Collection
 from itertools import islice
 
+# Spaces, and the other characters that nobody sees around a name or a cell.
+BLANKS = "\0 \t\r\n\v\f\u00a0\u2007\u2009\u200b\u200e\u200f\u202f\u3000\ufeff"
 _LONGEST_QUOTE = 60
 _LONGEST_LIST = 12
 # Control characters, line breaks, marks that reorder the text after them, and halves of surrogate pairs.
@@ -34,11 +36,17 @@ def listing(values: Collection[object]) -> str:
 
 
 def tidy(name: str) -> str:
-    return " ".join(
-        unicodedata.normalize("NFC", well_formed(name)).replace("\ufeff", "").replace("\0", "").split()
-    )
+    return " ".join(unicodedata.normalize("NFC", well_formed(name)).replace("\0", "").strip(BLANKS).split())
 
 
 def visible(text: str) -> str:
     """The text with each character that could act on a terminal, or disguise its neighbours, spelled out."""
     return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
+def json_text(value: object) -> str:
+    return json.dumps(
+        value,
+        ensure_ascii=False,
+        default=lambda item: item.tolist() if hasattr(item, "tolist") else str(item),
+    )

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from labelflip.errors import TableError
-from labelflip.tables.inference.nested import json_text
+from labelflip.wording import json_text
 
 TASK, ANNOTATOR, ANNOTATION, TIME = "id", "annotator", "annotation_id", "updated_at"
 # What the flat exports add about each annotation.

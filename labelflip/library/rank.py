@@ -1,42 +1,137 @@
 """Ranks a table in one call."""
 
-from os import PathLike
-from pathlib import Path
-from typing import Any
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
 
-from labelflip.options import RankOptions
-from labelflip.problem.build import build_problem
+import polars as pl
+
+from labelflip.library.frames import TableLike, like
+from labelflip.library.inputs import Inputs, options_in
+from labelflip.library.notebook import Reported
+from labelflip.options import (
+    DEFAULT_LIMITS,
+    Group,
+    Label,
+    Method,
+    Metric,
+    Model,
+    RankOptions,
+    Separator,
+    Split,
+    Trajectory,
+)
 from labelflip.progress import OnStage
-from labelflip.ranking.run import Outcome, run_ranking
-from labelflip.tables import table_from_frame
-from labelflip.tables.read import read_table
+from labelflip.ranking.run import run_ranking
+from labelflip.report import Provenance, job_report
+from labelflip.report.answer import job_answer
+from labelflip.results import Result, flips_to_make
 from labelflip.tables.table import Table
+from labelflip.tables.write import corrected_table
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Outcome(Reported):
+    """What a job found."""
+
+    result: Result
+    """The figures: `baseline`, `stop`, `trajectory`, `holdout`, `notices` and more."""
+    ranking: pl.DataFrame
+    """Every training row, best first: rank, index, id, score, label, suggested_label, group and
+    probability_wrong."""
+    options: RankOptions
+    """What was asked, with every default filled in."""
+    _frame: Any
+
+    def corrected(self, flips: int | None = None) -> Any:
+        """The table with the first `flips` labels of the ranking flipped; by default, up to the stop.
+
+        A frame comes back as the same kind of frame, with its index and dtypes, and a file as a Polars frame.
+        If the stop was not reached there is no default, and leaving `flips` out raises ConflictError.
+        """
+        cells = self._cells(flips_to_make(self.result.stop, len(self.ranking), flips))
+        return like(self._frame, cells, self.options.label.column)
+
+    @abstractmethod
+    def _cells(self, flips: int) -> pl.DataFrame: ...
+
+    def _answer(self) -> str:
+        return job_answer(self.result, self.options)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LocalOutcome(Outcome):
+    _table: Table
+    _provenance: Provenance
+
+    def report(self) -> str:
+        """The report: one HTML page that needs nothing else."""
+        return job_report(self.result, self.ranking, self.options, self._provenance)
+
+    def _cells(self, flips: int) -> pl.DataFrame:
+        top = self.ranking.head(flips)
+        return corrected_table(self._table, self.options.label.column, top["index"], top["suggested_label"])
 
 
 def rank(
-    table: Any, *, validation: Any = None, test: Any = None, progress: OnStage | None = None, **options: Any
+    table: TableLike,
+    *,
+    label: Label | Mapping[str, Any],
+    group: Group | Mapping[str, Any],
+    metric: Metric = "statistical_parity",
+    tolerance: float = 0.01,
+    split: Split | Mapping[str, Any] | None = None,
+    id_column: str | None = None,
+    features: Sequence[str] | None = None,
+    exclude: Sequence[str] = (),
+    categorical: Sequence[str] = (),
+    text: Sequence[str] = (),
+    model: Model | Mapping[str, Any] = Model(),
+    seed: int = 0,
+    method: Method = "imp_if",
+    holdout: float = 0.2,
+    score_tolerance: float = 0.001,
+    trajectory: Trajectory | Mapping[str, Any] = Trajectory(),
+    max_accuracy_loss: float | None = None,
+    boosted_trees: bool = False,
+    progress: OnStage | None = None,
+    validation: TableLike | None = None,
+    test: TableLike | None = None,
+    encoding: str | None = None,
+    separator: Separator | None = None,
+    header_row: int | None = None,
+    sheet: str | None = None,
+    decimal: Literal[".", ","] | None = None,
+    missing: str | None = None,
+    item_column: str | None = None,
+    annotator_column: str | None = None,
+    label_column: str | None = None,
+    time_column: str | None = None,
+    max_bytes: int = DEFAULT_LIMITS.max_bytes,
+    max_rows: int = DEFAULT_LIMITS.max_rows,
+    max_columns: int = DEFAULT_LIMITS.max_columns,
+    max_cells: int = DEFAULT_LIMITS.max_cells,
+    max_cell_length: int = DEFAULT_LIMITS.max_cell_length,
+    max_json_depth: int = DEFAULT_LIMITS.max_json_depth,
+    max_width: int = DEFAULT_LIMITS.max_width,
+    max_dense_bytes: int = DEFAULT_LIMITS.max_dense_bytes,
+    max_groups: int = DEFAULT_LIMITS.max_groups,
 ) -> Outcome:
-    """Ranks the labels of a pandas or Polars frame, a file or a `Table`.
+    """Ranks the labels to flip so that a model trained on the table treats groups fairly.
 
-    `options` are the fields of `RankOptions`, as in a job's request:
+        outcome = rank(frame, label={"column": "approved", "favorable": "yes"},
+                       group={"column": "gender", "privileged": ["male"]})
+        fair_frame = outcome.corrected()
 
-        rank(frame, label={"column": "approved", "favorable": "yes"},
-             group={"column": "gender", "privileged": ["male"]})
+    `table` is a pandas or Polars frame, or a file's path. So are `validation`, whose rows decide the stop,
+    and `test`, whose rows are only reported on. `progress(stage, fraction)` is called as the work goes on.
+    The other keywords are the fields of `RankOptions`, `ReadOptions` and `Limits` in `labelflip.options`.
 
-    `validation` and `test` are further tables with the same columns. `progress(stage, fraction)` is called as
-    the work goes on. A malformed option raises pydantic's `ValidationError`, and all else a `LabelflipError`.
+    A malformed option raises pydantic's `ValidationError`, and any other bad input a `LabelflipError`.
     """
-    checked = RankOptions(**options)
-    problem = build_problem(
-        as_table(table),
-        checked,
-        validation=None if validation is None else as_table(validation),
-        test=None if test is None else as_table(test),
-    )
-    return run_ranking(problem, checked, progress)
-
-
-def as_table(source: Any) -> Table:
-    if isinstance(source, Table):
-        return source
-    return read_table(Path(source)) if isinstance(source, str | PathLike) else table_from_frame(source)
+    arguments = dict(locals())
+    options = options_in(arguments, RankOptions)
+    inputs = Inputs.read(arguments)
+    result, ranking = run_ranking(inputs.problem(options), options, progress)
+    return LocalOutcome(result, ranking, options, inputs.frame, inputs.table, inputs.provenance())

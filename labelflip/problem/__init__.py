@@ -54,6 +54,7 @@ class Problem:
     group_columns: list[str]  # as the table spells them
     # In the table's own values: index, id (null without an id column), label, suggested_label, group.
     rows: pl.DataFrame
+    own_rows: int  # how many come from the table itself, before those of the others
     left_out: int
     notices: list[Notice]
 
@@ -73,6 +74,10 @@ class Problem:
     def row_counts(self) -> RowCounts:
         by_role = {role.name.lower(): int(np.count_nonzero(self.role == role)) for role in Role}
         return RowCounts(**by_role, left_out=self.left_out, no_group=int(np.sum(self.group == NO_GROUP)))
+
+    def positions(self, indices: pl.Series) -> Ints:
+        """Where the labelled rows at these indices of the table are."""
+        return np.searchsorted(self.rows["index"].to_numpy()[: self.own_rows], indices.to_numpy())
 
     def cells(self, rows: Ints, favorable: Bools | None = None) -> Ints:
         """The cell of each of these rows, under its own label or the one given for it."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from labelflip.errors import OptionsError
 from labelflip.options import Cut, ProblemOptions
-from labelflip.problem.stack import Sources, describe
+from labelflip.problem.stack import Stack, describe
 from labelflip.results import Notice
 from labelflip.tables.levels import NO_LEVEL, levels_of
 from labelflip.wording import listing, quote
@@ -15,22 +15,22 @@ _FEW_ROWS = 10
 _RARE_SHARE = 0.1
 
 
-def check_agreement(sources: Sources, options: ProblemOptions) -> list[Notice]:
+def check_agreement(stack: Stack, options: ProblemOptions) -> list[Notice]:
     """A label or group in other words would quietly count as unfavourable or as protected."""
-    if len(sources.tables) == 1:
+    if len(stack.tables) == 1:
         return []
     group = options.group
     has_cut = isinstance(group.privileged, Cut) or isinstance(group.protected, Cut)
     names = dict.fromkeys([options.label.column, *([] if has_cut else group.names)])
-    return [notice for name in names for notice in _compare(sources, name)]
+    return [notice for name in names for notice in _compare(stack, name)]
 
 
-def _compare(sources: Sources, name: str) -> Iterator[Notice]:
-    levels = levels_of(sources.parts(name))
-    ends = np.cumsum([table.rows for table in sources.tables.values()])
+def _compare(stack: Stack, name: str) -> Iterator[Notice]:
+    levels = levels_of(stack.parts(name))
+    ends = np.cumsum([table.rows for table in stack.tables.values()])
     training, *others = (codes[codes != NO_LEVEL] for codes in np.split(levels.codes, ends[:-1]))
     known = np.unique(training)
-    for role, codes in zip(list(sources.tables)[1:], others, strict=True):
+    for role, codes in zip(list(stack.tables)[1:], others, strict=True):
         held = np.unique(codes)
         unseen = np.setdiff1d(held, known)
         if not len(unseen) or not len(known):

@@ -10,7 +10,7 @@ from labelflip.errors import LimitError, OptionsError
 from labelflip.options import Limits, ProblemOptions
 from labelflip.problem import BlockFeature, CategoryFeature, Feature, NumberFeature
 from labelflip.problem.leaks import gives_label_away
-from labelflip.problem.stack import Sources, stray_notices
+from labelflip.problem.stack import Stack, stray_notices
 from labelflip.problem.text import TEXT_WIDTH, embed_texts
 from labelflip.results import Notice
 from labelflip.tables.levels import NO_LEVEL, exact_texts, levels_of
@@ -31,10 +31,10 @@ _WHY_UNUSED = {
 
 
 def build_features(
-    sources: Sources, rows: Ints, train: Ints, favorable: Bools, options: ProblemOptions, limits: Limits
+    stack: Stack, rows: Ints, train: Ints, favorable: Bools, options: ProblemOptions, limits: Limits
 ) -> tuple[list[Feature], list[Notice]]:
     """The features of `rows`. `train` and `favorable` are in the order of `rows`."""
-    table = sources.main
+    table = stack.main
     uses, notices = _choose(table, options)
     widths = {name: _width(use, table.by_name[name]) for name, use in uses.items()}
     _check_width(widths, limits)
@@ -43,8 +43,8 @@ def build_features(
     features: list[Feature] = []
     for name, use in uses.items():
         if use in ("number", "category") and name not in categorical:
-            notices += stray_notices(sources.parts(name))
-        features.append(_encode(sources, name, use, rows, train, options.seed))
+            notices += stray_notices(stack.parts(name))
+        features.append(_encode(stack, name, use, rows, train, options.seed))
     # Validation and test tables can bring levels of their own.
     widths |= {
         feature.name: len(feature.levels) for feature in features if isinstance(feature, CategoryFeature)
@@ -148,18 +148,18 @@ def _width(use: Use, column: Column) -> int:
     return own + (info.missing > 0)
 
 
-def _encode(sources: Sources, name: str, use: Use, rows: Ints, train: Ints, seed: int) -> Feature:
+def _encode(stack: Stack, name: str, use: Use, rows: Ints, train: Ints, seed: int) -> Feature:
     if use == "category":
-        levels = levels_of(sources.parts(name)).take(rows)
+        levels = levels_of(stack.parts(name)).take(rows)
         missing = levels.codes == NO_LEVEL
         if not missing.any():
             return CategoryFeature(name, levels.codes, levels.values.to_list())
         codes = np.where(missing, len(levels.values), levels.codes)
         return CategoryFeature(name, codes, [*levels.values.to_list(), None])
     if use == "text":
-        texts = pl.concat([exact_texts(part.cells) for part in sources.parts(name)])
+        texts = pl.concat([exact_texts(part.cells) for part in stack.parts(name)])
         return BlockFeature(name, embed_texts(name, texts.gather(rows), train, seed))
-    values = _floats(sources.parts_of_one_type(name))
+    values = _floats(stack.parts_of_one_type(name))
     values = values if len(rows) == len(values) else values[rows]
     if max(np.fmax.reduce(values, axis=None), -np.fmin.reduce(values, axis=None)) > _LARGEST_NUMBER:
         raise OptionsError(

@@ -11,11 +11,11 @@ from labelflip.errors import LimitError, OptionsError
 from labelflip.fairness.cells import MIN_GROUP_ROWS, NO_GROUP, PRIVILEGED, PROTECTED, cell_of, sum_by_cell
 from labelflip.fairness.metrics import RATES
 from labelflip.options import Cut, Group, Limits, Metric, ProblemOptions, Value
-from labelflip.problem.stack import Sources, stray_notices
+from labelflip.problem.stack import Stack, stray_notices
 from labelflip.results import GroupSummary
 from labelflip.tables.inference.numbers import FEW_NUMBERS
 from labelflip.tables.levels import NO_LEVEL, Levels, levels_of
-from labelflip.tables.matching import require_levels
+from labelflip.tables.matching import require_values
 from labelflip.tables.table import Column
 from labelflip.wording import listing, quote
 
@@ -29,15 +29,15 @@ class Groups:
     values: pl.Series  # each row's own value; for crossed columns, its group's name
 
 
-def assign_groups(sources: Sources, rows: Ints, options: ProblemOptions, limits: Limits) -> Groups:
+def assign_groups(stack: Stack, rows: Ints, options: ProblemOptions, limits: Limits) -> Groups:
     group = options.group
     if group.privileged is not None:
-        return _two_sides(sources, rows, group, group.privileged)
-    categorical = {sources.main.column(name).name for name in options.categorical}
-    names = dict.fromkeys(sources.main.column(name).name for name in group.names)
-    columns = [levels_of(sources.parts(name)).take(rows) for name in names]
+        return _two_sides(stack, rows, group, group.privileged)
+    categorical = {stack.main.column(name).name for name in options.categorical}
+    names = dict.fromkeys(stack.main.column(name).name for name in group.names)
+    columns = [levels_of(stack.parts(name)).take(rows) for name in names]
     for levels in columns:
-        column = sources.main.column(levels.name)
+        column = stack.main.column(levels.name)
         if column.type == "number" and len(levels.values) > FEW_NUMBERS and levels.name not in categorical:
             raise OptionsError(
                 "group_needs_cut",
@@ -49,12 +49,12 @@ def assign_groups(sources: Sources, rows: Ints, options: ProblemOptions, limits:
     return _many_groups(columns, limits)
 
 
-def _two_sides(sources: Sources, rows: Ints, group: Group, privileged_side: list[Value] | Cut) -> Groups:
+def _two_sides(stack: Stack, rows: Ints, group: Group, privileged_side: list[Value] | Cut) -> Groups:
     name = group.names[0]
     if isinstance(privileged_side, Cut) or isinstance(group.protected, Cut):
-        levels = levels_of(_parts_to_cut(sources, name)).take(rows)
+        levels = levels_of(_parts_to_cut(stack, name)).take(rows)
     else:
-        levels = levels_of(sources.parts(name)).take(rows)
+        levels = levels_of(stack.parts(name)).take(rows)
     privileged = _on_side(levels, privileged_side, "privileged")
     protected = ~privileged if group.protected is None else _on_side(levels, group.protected, "protected")
     if both := levels.values.filter(privileged & protected).to_list():
@@ -79,9 +79,9 @@ def _two_sides(sources: Sources, rows: Ints, group: Group, privileged_side: list
     return Groups(codes, summaries, levels.decode(levels.codes))
 
 
-def _parts_to_cut(sources: Sources, name: str) -> list[Column]:
+def _parts_to_cut(stack: Stack, name: str) -> list[Column]:
     """The column's numbers, with any words among them as missing."""
-    column = sources.main.column(name)
+    column = stack.main.column(name)
     if column.type != "number":
         examples = [column.profile.strays.example] if column.profile.strays else column.profile.info.examples
         raise OptionsError(
@@ -89,7 +89,7 @@ def _parts_to_cut(sources: Sources, name: str) -> list[Column]:
             f"A cut needs numbers, but column {quote(name)} holds {listing(examples)}. "
             "List the values of each side instead.",
         )
-    parts = sources.parts_of_one_type(name)
+    parts = stack.parts_of_one_type(name)
     stray_notices(parts)
     return [part.with_profile(strays=None) for part in parts]
 
@@ -99,7 +99,7 @@ def _on_side(levels: Levels, side: list[Value] | Cut, option: str) -> Bools:
         ((comparison, limit),) = side.model_dump(exclude_none=True).items()
         members: Bools = getattr(operator, comparison)(levels.values.to_numpy(), limit)
         return members
-    return np.isin(np.arange(len(levels.values)), require_levels(side, levels, option))
+    return np.isin(np.arange(len(levels.values)), require_values(side, levels.values, levels.name, option))
 
 
 def _many_groups(columns: list[Levels], limits: Limits) -> Groups:

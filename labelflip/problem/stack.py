@@ -14,7 +14,7 @@ def describe(role: Role) -> str:
 
 
 @dataclass(frozen=True)
-class Sources:
+class Stack:
     tables: dict[Role, Table]
 
     @property

@@ -1,12 +1,12 @@
 """One ranking job, from a problem to its result."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import polars as pl
 
-from labelflip.errors import ModelError
+from labelflip.errors import ModelError, OptionsError
 from labelflip.fairness.metrics import RATES
 from labelflip.findings import notices
 from labelflip.findings.carry_over import carry_over, other_models
@@ -28,10 +28,13 @@ _HEAD_ROWS = 1_000
 _QUICK_WORK = 1e9
 
 
-@dataclass(frozen=True)
-class Outcome:
-    result: Result
-    ranking: pl.DataFrame
+def check_options(problem: Problem, options: RankOptions) -> None:
+    """Raises OptionsError if the ranking's own options do not fit the problem."""
+    if (most := max(options.trajectory.flips or [0])) > (rows := problem.row_counts.train):
+        raise OptionsError(
+            "too_many_flips",
+            f"trajectory.flips asks for {most:,} flips, but there are only {rows:,} training rows.",
+        )
 
 
 def is_quick(problem: Problem, options: RankOptions) -> bool:
@@ -50,12 +53,13 @@ def run_ranking(
     options: RankOptions,
     progress: OnStage | None = None,
     learner: MakeLearner | None = None,
-) -> Outcome:
+) -> tuple[Result, pl.DataFrame]:
     """Ranks the training labels, finds the stop, and checks what holds on unseen rows and for other models.
 
     Gives the result, and every training row, best first. Every figure comes from refits of `learner`, by
     default the logistic regression. Raises ModelError if that is of no use before any flip.
     """
+    check_options(problem, options)
     rehearses = options.holdout > 0 and not (problem.role == Role.TEST).any()
     ranking_share = 10 if METHODS[options.method].is_slow else 1
     shares = {"encode": 0.3, "fit": 0.5, "rank": ranking_share, "trajectory": 2, "findings": 1}
@@ -119,7 +123,7 @@ def run_ranking(
         proxies=explanation.proxies,
         timings=stages.seconds,
     )
-    return Outcome(result, rows.insert_column(0, pl.Series("rank", np.arange(1, len(rows) + 1))))
+    return result, rows.insert_column(0, pl.Series("rank", np.arange(1, len(rows) + 1)))
 
 
 def _rank_and_stop(

@@ -9,7 +9,7 @@ from labelflip.results import Figures, Point, Result, RowCounts
 
 
 @dataclass(frozen=True)
-class Evidence:
+class BeforeAfter:
     """The model before and after, on one set of rows."""
 
     held_out: bool
@@ -22,44 +22,44 @@ class Evidence:
         return "held-out rows" if self.held_out else "steering rows"
 
 
-def evidence_between(before: Point, after: Point, rows: RowCounts) -> list[Evidence]:
+def before_and_after(before: Point, after: Point, rows: RowCounts) -> list[BeforeAfter]:
     """The steering rows, then the test rows if there are any."""
     steering = (
         f"The {rows.validation:,} validation rows."
         if rows.validation
         else f"The {rows.train:,} training rows."
     )
-    found = [Evidence(False, steering, before.validation, after.validation)]
+    found = [BeforeAfter(False, steering, before.validation, after.validation)]
     if before.test and after.test:
         description = f"The {counted(rows.test, 'test row')}, which took no part in fitting or choosing."
-        found.append(Evidence(True, description, before.test, after.test))
+        found.append(BeforeAfter(True, description, before.test, after.test))
     return found
 
 
-def job_evidence(result: Result, options: RankOptions) -> list[Evidence]:
-    found = evidence_between(result.baseline, result.stop, result.rows)
+def job_before_and_after(result: Result, options: RankOptions) -> list[BeforeAfter]:
+    found = before_and_after(result.baseline, result.stop, result.rows)
     if (run := result.holdout) and run.baseline.test and run.stop.test:
         description = (
             f"{100 * options.holdout:g}% of the training rows, set aside in a rehearsal: the same method, "
             f"run again without them, flipped {counted(run.stop.flips, 'label')}"
             f"{'' if run.stop.reached else ' and did not reach the tolerance'}."
         )
-        found.append(Evidence(True, description, run.baseline.test, run.stop.test))
+        found.append(BeforeAfter(True, description, run.baseline.test, run.stop.test))
     return found
 
 
 def job_answer(result: Result, options: RankOptions) -> str:
     words, stop = Words(options, result.groups), result.stop
-    evidence = job_evidence(result, options)
+    evidence = job_before_and_after(result, options)
     if stop.flips == 0:
         opening = (
             f"No label needs flipping to be within the tolerance of {words.tolerance}"
             if stop.reached
             else f"No flips were found that reach the tolerance of {words.tolerance}, or come closer to it"
         )
-        return f"{opening}: {standing(evidence, words)}."
+        return f"{opening}: {describe_gap(evidence, words)}."
     total = result.ranking.total
-    effect = movement(evidence, words, rehearsed=result.holdout is not None)
+    effect = describe_change(evidence, words, rehearsed=result.holdout is not None)
     flipping = f"{stop.flips:,} of {total:,} labels ({percent(stop.flips / total)}) takes {effect}."
     if stop.reached:
         return f"Flipping {flipping}"
@@ -67,7 +67,7 @@ def job_answer(result: Result, options: RankOptions) -> str:
     return f"The tolerance of {words.tolerance} is not reached{caveat}: flipping {flipping}"
 
 
-def standing(evidence: list[Evidence], words: Words) -> str:
+def describe_gap(evidence: list[BeforeAfter], words: Words) -> str:
     """For when no label has changed."""
     gaps = " and ".join(f"{_gap(rows.before, words)} on {rows.name}" for rows in evidence)
     return (
@@ -75,7 +75,7 @@ def standing(evidence: list[Evidence], words: Words) -> str:
     )
 
 
-def movement(evidence: list[Evidence], words: Words, *, rehearsed: bool = False) -> str:
+def describe_change(evidence: list[BeforeAfter], words: Words, *, rehearsed: bool = False) -> str:
     gaps = (" and, in a rehearsal, " if rehearsed else " and ").join(
         f"from {words.gap(rows.before.gap)} to {_gap(rows.after, words)} on {rows.name}" for rows in evidence
     )
@@ -90,5 +90,5 @@ def _gap(figures: Figures, words: Words) -> str:
     return words.gap(figures.gap) + " points" * (figures.gap is not None)
 
 
-def _unchecked(evidence: list[Evidence]) -> str:
+def _unchecked(evidence: list[BeforeAfter]) -> str:
     return "" if evidence[-1].held_out else "; nothing was checked on unseen rows"

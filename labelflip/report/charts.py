@@ -1,18 +1,18 @@
 """Gap and accuracy as labels change. No user's text is drawn: legends and captions are the page's."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from math import nan
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from markupsafe import Markup
-from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 
-from labelflip.report.svg import inline_svg
 from labelflip.report.words import Words
 from labelflip.results import Figures, Point, Result
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 Measure = Literal["gap", "accuracy"]
 STEERING, HELD_OUT = "#2f55d4", "#c2570c"
@@ -74,14 +74,14 @@ def method_lines(results: Mapping[str, Result]) -> list[Line]:
     ]
 
 
-def draw_gaps(axes: Axes, results: Mapping[str, Result], tolerance: float = 0.01) -> None:
+def draw_gaps(axes: "Axes", results: Mapping[str, Result], tolerance: float = 0.01) -> None:
     """Draws the signed gap on the steering rows against the fraction flipped, as in the paper's Figure 1.
 
     Each result is a line, labelled with its key for `axes.legend()`. Its stop is a dot, hollow if unreached.
     """
     _draw_band(axes, -tolerance, tolerance)
     _draw_lines(axes, method_lines(results), "gap")
-    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.xaxis.set_major_formatter(_percents("%"))
     axes.set(xlabel="Training labels flipped", ylabel="Gap")
 
 
@@ -89,17 +89,18 @@ def chart_pair(
     lines: Sequence[Line], words: Words, across: str, *, end: float, shares: bool = False
 ) -> dict[Measure, Markup]:
     """Gap and accuracy from 0 to `end`. `across` names that axis, which holds counts or else `shares`."""
+    from labelflip.report.svg import inline_svg  # matplotlib is slow to import, and most jobs draw nothing.
 
-    def draw(measure: Measure, axes: Axes) -> None:
+    def draw(measure: Measure, axes: "Axes") -> None:
         if measure == "gap":
             _draw_band(axes, -words.options.tolerance * words.two_sided, words.options.tolerance)
         _draw_lines(axes, lines, measure, end)
         if len(marks := {line.mark for line in lines}) == 1 and (mark := marks.pop()) is not None:
             axes.axvline(mark, color=_INK, linewidth=0.8, dashes=(2, 3), zorder=1.5)
         axes.set_xlim(0, end)
-        axes.xaxis.set_major_locator(MaxNLocator(5, steps=_STEPS, integer=not shares))
-        axes.xaxis.set_major_formatter(_percents("%") if shares else FuncFormatter(lambda x, _: f"{x:,.0f}"))
-        axes.yaxis.set_major_locator(MaxNLocator(6, steps=_STEPS))
+        axes.locator_params("x", nbins=5, steps=_STEPS, integer=not shares)
+        axes.xaxis.set_major_formatter(_percents("%") if shares else "{x:,.0f}")
+        axes.locator_params("y", nbins=6, steps=_STEPS)
         axes.yaxis.set_major_formatter(_percents(""))
         axes.set(xlabel=across, ylabel="Gap, in points" if measure == "gap" else "Accuracy, in %")
         if measure == "accuracy":
@@ -117,18 +118,16 @@ def chart_pair(
     }
 
 
-def _percents(unit: str) -> FuncFormatter:
-    return FuncFormatter(
-        lambda share, _: f"{round(100 * share, 8) + 0:g}{unit}".replace("-", "\N{MINUS SIGN}")
-    )
+def _percents(unit: str) -> Callable[[float, float], str]:
+    return lambda share, _: f"{round(100 * share, 8) + 0:g}{unit}".replace("-", "\N{MINUS SIGN}")
 
 
-def _draw_band(axes: Axes, low: float, high: float) -> None:
+def _draw_band(axes: "Axes", low: float, high: float) -> None:
     axes.axhspan(low, high, color=_BAND, linewidth=0, zorder=0.6)
     axes.axhline(0, color="#4c9a6d", linewidth=0.6, zorder=0.7)
 
 
-def _draw_lines(axes: Axes, lines: Sequence[Line], measure: Measure, end: float = 1) -> None:
+def _draw_lines(axes: "Axes", lines: Sequence[Line], measure: Measure, end: float = 1) -> None:
     for line in lines:
         # One point past the end takes the line to the edge. Those after it would only stretch the scale.
         shown = list(line.figures)[: sum(at < end for at in line.figures) + 1]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from labelflip.errors import OptionsError
 from labelflip.options import RankOptions
 from labelflip.ranking.methods import METHODS
-from labelflip.report.answer import job_evidence
+from labelflip.report.answer import job_before_and_after
 from labelflip.report.charts import chart_pair, method_lines
 from labelflip.report.page import render
 from labelflip.report.provenance import Provenance
@@ -53,7 +53,7 @@ def comparison_report(runs: Sequence[Run]) -> str:
         words=words,
         answer=_answer(named, words),
         runs=named,
-        evidence={name: job_evidence(run.result, run.options) for name, run in named.items()},
+        evidence={name: job_before_and_after(run.result, run.options) for name, run in named.items()},
         differing=[name for name in differing if name != "method"],
         lines=lines,
         charts=charts,

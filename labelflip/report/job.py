@@ -4,7 +4,7 @@ import polars as pl
 
 from labelflip.options import RankOptions
 from labelflip.ranking.methods import METHODS
-from labelflip.report.answer import job_answer, job_evidence
+from labelflip.report.answer import job_answer, job_before_and_after
 from labelflip.report.charts import chart_pair, job_points, row_lines
 from labelflip.report.page import render
 from labelflip.report.provenance import Provenance
@@ -31,7 +31,7 @@ def job_report(
         words=words,
         method=METHODS[options.method].title,
         answer=job_answer(result, options),
-        evidence=job_evidence(result, options),
+        evidence=job_before_and_after(result, options),
         lines=lines,
         end=end,
         charts=chart_pair(lines, words, "Labels flipped", end=end),

@@ -1,7 +1,7 @@
 """The page of one review."""
 
 from labelflip.options import ProblemOptions
-from labelflip.report.answer import Evidence, evidence_between, movement, standing
+from labelflip.report.answer import before_and_after, describe_change, describe_gap
 from labelflip.report.charts import chart_pair, row_lines
 from labelflip.report.page import render
 from labelflip.report.provenance import Provenance
@@ -11,7 +11,7 @@ from labelflip.results import ReviewResult
 
 def review_report(result: ReviewResult, options: ProblemOptions, provenance: Provenance | None = None) -> str:
     words, current = Words(options, result.groups), result.current
-    evidence = evidence_between(result.baseline, current, result.rows)
+    evidence = before_and_after(result.baseline, current, result.rows)
     points = {point.reviewed: point for point in (*result.trajectory, current)}
     lines = row_lines(dict(sorted(points.items())), None)
     return render(
@@ -20,18 +20,23 @@ def review_report(result: ReviewResult, options: ProblemOptions, provenance: Pro
         options=options,
         provenance=provenance or Provenance(),
         words=words,
-        answer=_answer(result, evidence, words),
+        answer=review_answer(result, options),
         evidence=evidence,
         lines=lines,
         charts=chart_pair(lines, words, "Rows reviewed", end=current.reviewed) if current.reviewed else None,
     )
 
 
-def _answer(result: ReviewResult, evidence: list[Evidence], words: Words) -> str:
+def review_answer(result: ReviewResult, options: ProblemOptions) -> str:
+    """The sentence that sums a review up."""
+    words, evidence = (
+        Words(options, result.groups),
+        before_and_after(result.baseline, result.current, result.rows),
+    )
     if not result.reviewed:
-        return f"No row has been judged yet: {standing(evidence, words)}."
+        return f"No row has been judged yet: {describe_gap(evidence, words)}."
     judged = f"Reviewers have judged {counted(result.reviewed, 'row')}"
     if not result.corrected:
-        return f"{judged} and corrected no label: {standing(evidence, words)}."
+        return f"{judged} and corrected no label: {describe_gap(evidence, words)}."
     corrected = counted(result.corrected, "label")
-    return f"{judged} and corrected {corrected}, which takes {movement(evidence, words)}."
+    return f"{judged} and corrected {corrected}, which takes {describe_change(evidence, words)}."

@@ -58,8 +58,7 @@ class Words:
 
     @property
     def favorable(self) -> str:
-        favorable = self.options.label.favorable
-        return _any_of(favorable if isinstance(favorable, list) else [favorable])
+        return _any_of(self.options.label.favorable_values)
 
     @property
     def label_column(self) -> str:

@@ -18,8 +18,9 @@ from labelflip.options import ProblemOptions
 from labelflip.problem import Problem, Role
 from labelflip.ranking.order import best_first
 from labelflip.results import Point
-from labelflip.review.verdicts import Verdicts
+from labelflip.review.log import Standing
 from labelflip.review.wrong_labels import Evidence, WrongLabelModel, learn
+from labelflip.threads import one_blas_thread
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Assessment:
     """Arrays with an entry for each training row are in the order of `experiment.train`."""
 
     experiment: Experiment  # scored against the labels as corrected
-    verdicts: Verdicts
+    verdicts: Standing
     flipped: Ints  # positions among the training rows
     model: Influence
     wrong_labels: WrongLabelModel
@@ -51,6 +52,7 @@ class Assessor:
     conditions: Conditions | None
 
     @classmethod
+    @one_blas_thread()
     def of(cls, problem: Problem, options: ProblemOptions) -> "Assessor":
         """Fits the model to the labels as uploaded. Raises ModelError if it is of no use."""
         experiment = Experiment.of(problem, options)
@@ -58,7 +60,8 @@ class Assessor:
             experiment, experiment.baseline, Conditions.of(problem.features, np.arange(len(problem.role)))
         )
 
-    def assess(self, verdicts: Verdicts) -> Assessment:
+    @one_blas_thread()
+    def assess(self, verdicts: Standing) -> Assessment:
         """Refits with the corrections, learns where labels are wrong, and scores the rows that are left."""
         problem, train = self.experiment.problem, self.experiment.train
         favorable = problem.favorable.copy()

@@ -1,31 +1,24 @@
 """Label Studio's annotations as verdicts, and rankings as its predictions."""
 
-import json
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import polars as pl
 from pydantic import ValidationError
 
 from labelflip.errors import OptionsError, TableError
-from labelflip.labels.label_studio import (
-    ANNOTATION,
-    ANNOTATOR,
-    BOOKKEEPING,
-    TASK,
-    TIME,
-    annotation_rows,
-    is_task,
-)
+from labelflip.labels import label_studio
+from labelflip.labels.label_studio import ANNOTATION, ANNOTATOR, BOOKKEEPING, TASK, TIME
 from labelflip.options import Limits, ProblemOptions, Verdict
-from labelflip.tables.formats.archives import unpack
+from labelflip.tables.formats.archives import unpacked
+from labelflip.tables.formats.records import json_records
+from labelflip.tables.formats.text import TextFile
 from labelflip.wording import listing, quote
-from labelflip_worker.store.files import Files
-from labelflip_worker.store.rankings import read_ranking
 
 VERDICT_ACTIONS = ("ANNOTATION_CREATED", "ANNOTATIONS_CREATED", "ANNOTATION_UPDATED")
 
@@ -41,7 +34,7 @@ class Harvest:
     controls: set[str] = field(default_factory=set)  # every answer's name
 
     def add(self, task: dict[str, Any], position: int) -> None:
-        rows = [row for row in annotation_rows(task, position) if row[ANNOTATION] is not None]
+        rows = [row for row in label_studio.annotation_rows(task, position) if row[ANNOTATION] is not None]
         self.ignored["skipped"] += len(task["annotations"]) - len(rows)
         for row in rows:
             # A task's data stays nested, so a field of the same name cannot pass for an answer.
@@ -85,30 +78,10 @@ def read_webhook(action: str, annotations: list[dict[str, Any]], control: str) -
 
 
 def read_export(path: Path, control: str, since: datetime, limits: Limits) -> Harvest:
-    harvest, tasks = Harvest(control, since), 0
-
-    def take_task(record: dict[str, Any]) -> dict[str, Any] | None:
-        """Lets go of each task as soon as it is parsed."""
-        nonlocal tasks
-        if not is_task(record):
-            return record
-        harvest.add(record, tasks)
-        tasks += 1
-        return None
-
-    with TemporaryDirectory() as folder:
-        try:
-            rest = json.loads(
-                unpack(path, Path(folder), limits, "The export").read_bytes(), object_hook=take_task
-            )
-        except (ValueError, RecursionError):
-            rest = None
-    if rest != [None] * tasks:
-        raise TableError(
-            "not_an_export",
-            "This is not a whole Label Studio export in the format JSON. Its JSON-MIN and CSV exports "
-            "will not do here, because they do not tell a reviewer's answer from a field of the task.",
-        )
+    """The verdicts in a JSON export of a project: its annotations that were saved after `since`."""
+    harvest = Harvest(control, since)
+    for position, task in enumerate(_tasks(path, limits)):
+        harvest.add(task, position)
     if harvest.controls and control not in harvest.controls:
         raise OptionsError(
             "unknown_control",
@@ -116,6 +89,25 @@ def read_export(path: Path, control: str, since: datetime, limits: Limits) -> Ha
             f"the label: {listing(sorted(harvest.controls))}.",
         )
     return harvest
+
+
+def _tasks(path: Path, limits: Limits) -> Iterator[dict[str, Any]]:
+    with (
+        unpacked(path, limits, "The export") as content,
+        suppress(TableError, UnicodeError),
+        TextFile.of(content).open() as file,
+    ):
+        for record in json_records(file, limits)[1]:
+            if not label_studio.is_task(record):
+                break
+            yield record
+        else:
+            return
+    raise TableError(
+        "not_an_export",
+        "This is not a whole Label Studio export in the format JSON. Its JSON-MIN and CSV exports "
+        "will not do here, because they do not tell a reviewer's answer from a field of the task.",
+    )
 
 
 def predictions_json(task_ids: pl.Series, model_version: str) -> str:
@@ -128,10 +120,6 @@ def predictions_json(task_ids: pl.Series, model_version: str) -> str:
         result=pl.lit([], dtype=pl.List(pl.Int8)),
     )
     return frame.write_json()
-
-
-def ranking_predictions(files: Files, ranking_name: str, limit: int | None, model_version: str) -> str:
-    return predictions_json(read_ranking(files, ranking_name, 0, limit)["id"], model_version)
 
 
 def _not_tasks() -> OptionsError:

@@ -3,22 +3,22 @@
 from collections.abc import Sequence
 
 from labelflip.errors import OptionsError
-from labelflip.options import Verdict
-from labelflip.results import Notice
-from labelflip.review.roster import Entry, Fault, Roster
-from labelflip.wire import ReviewRequest
+from labelflip.options import ProblemOptions, Verdict
+from labelflip.results import Entry, Notice
+from labelflip.review.roster import Fault, Roster
+from labelflip.tables.matching import match_labels
 from labelflip.wording import quote, tidy
 
 
-def check_continues(earlier: ReviewRequest, request: ReviewRequest) -> None:
-    """Verdicts on another question, or under other ids, would correct the wrong cells."""
+def check_continues(earlier: ProblemOptions, request: ProblemOptions, *, same_table: bool) -> None:
+    """Refuses verdicts on another question, or under other ids, which would correct the wrong cells."""
     if tidy(earlier.label.column) != tidy(request.label.column):
         raise OptionsError(
             "cannot_carry_over",
             f"The previous review judged column {quote(earlier.label.column)}, so its verdicts do not apply "
-            f"to {quote(request.label.column)}. Use the same label column, or leave previous_review_id out.",
+            f"to {quote(request.label.column)}. Use the same label column, or start without it.",
         )
-    if earlier.dataset_id == request.dataset_id:
+    if same_table:
         return
     if earlier.id_column is None:
         raise OptionsError(
@@ -34,14 +34,14 @@ def check_continues(earlier: ReviewRequest, request: ReviewRequest) -> None:
         )
 
 
-def carry_over(
-    earlier_id: str, trail: Sequence[Entry], roster: Roster, *, same_dataset: bool
+def inherit_verdicts(
+    earlier_id: str, trail: Sequence[Entry], roster: Roster, *, same_table: bool
 ) -> tuple[list[Entry], list[Notice]]:
     """The whole trail of each row that the new table still has, and a notice of the other rows."""
     verdicts = [
         Verdict.model_construct(
-            index=entry.index if same_dataset else None,
-            id=None if same_dataset else entry.id,
+            index=entry.index if same_table else None,
+            id=None if same_table else entry.id,
             label=entry.label,
             abstain=entry.abstain,
         )
@@ -50,7 +50,7 @@ def carry_over(
     found = roster.resolve(verdicts, "api")
     # Carrying only part of a row's trail could bring back a verdict that had been replaced.
     lost = {old.index for old, new in zip(trail, found, strict=True) if isinstance(new, Fault)}
-    judged_labels = roster.own_labels([entry.previous_label for entry in trail])
+    judged_labels = match_labels([entry.previous_label for entry in trail], roster.labels.classes)
     carried = [
         old.model_copy(
             update={

@@ -1,51 +1,24 @@
-"""Checks verdicts against a review's rows.
-
-The roster is the dataset's id and label columns alone. It is small enough for an API process to hold, so a
-verdict is stored without waiting for a child process, or for the whole table to load.
-"""
+"""Checks verdicts against a review's rows. It needs the table's id and label columns alone."""
 
 import hashlib
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
-from io import BytesIO
 from typing import Literal
 
 import polars as pl
 from pydantic_core import to_json
 
 from labelflip.errors import InputError
-from labelflip.options import Value, Verdict
-from labelflip.results import Record
-from labelflip.tables.levels import NO_LEVEL, Levels, exact_ids, levels_of
-from labelflip.tables.matching import match_ids, match_labels, match_values
-from labelflip.tables.store import load_table, save_table
+from labelflip.labels.classes import Labels
+from labelflip.options import ProblemOptions, Value, Verdict
+from labelflip.results import Channel, Entry
+from labelflip.tables.levels import NO_LEVEL, exact_ids
+from labelflip.tables.matching import labels_of, match_ids, match_labels
 from labelflip.tables.table import Table
-from labelflip.wire import ReviewRequest
 from labelflip.wording import listing, quote
 
-Source = Literal["api", "label_studio_webhook", "label_studio_export"]
 FaultCode = Literal["unknown_row", "unlabelled_row", "unknown_label"]
-
-
-class Entry(Record):
-    """A verdict in the audit trail."""
-
-    index: int
-    id: Value | None
-    label: Value | None
-    """Null for an abstention."""
-    abstain: bool
-    previous_label: Value
-    """The row's label in the table that was under review when the verdict came."""
-    reviewer: str | int | None
-    decided_at: datetime | None
-    received_at: datetime
-    note: str | None
-    source: Source
-    carried_from: str | None = None
-    """The earlier review that first took the verdict."""
 
 
 @dataclass(frozen=True)
@@ -56,33 +29,22 @@ class Fault:
 
 @dataclass(frozen=True)
 class Roster:
-    table: Table
-    id_column: str | None
     ids: pl.Series | None
-    labels: Levels
-    favorable: frozenset[Value]
+    labels: Labels
 
     @classmethod
-    def load(cls, content: bytes, request: ReviewRequest) -> "Roster":
-        table, wanted = load_table(BytesIO(content)), request.label.favorable
-        labels = levels_of([table.column(request.label.column)])
-        codes = match_values(wanted if isinstance(wanted, list) else [wanted], labels.values)
-        favorable = frozenset(labels.values[code] for code in codes if code is not None)
-        ids = None if request.id_column is None else exact_ids(table.column(request.id_column).cells)
-        return cls(table, request.id_column, ids, labels, favorable)
+    def of(cls, table: Table, options: ProblemOptions) -> "Roster":
+        """For a table that the options are known to fit."""
+        ids = None if options.id_column is None else exact_ids(table.column(options.id_column).cells)
+        return cls(ids, labels_of([table.column(options.label.column)], options.label))
 
-    def own_labels(self, labels: Sequence[Value | None]) -> list[Value | None]:
-        """Each label in the table's own spelling, or None if the table does not have it."""
-        own = iter(match_labels(self.table, self.labels.name, [each for each in labels if each is not None]))
-        return [None if label is None else next(own) for label in labels]
-
-    def resolve(self, verdicts: Sequence[Verdict], source: Source) -> list[Entry | Fault]:
+    def resolve(self, verdicts: Sequence[Verdict], source: Channel) -> list[Entry | Fault]:
         """Each verdict in the table's own terms, or what is wrong with it."""
         named = [verdict.id for verdict in verdicts if verdict.id is not None]
-        by_id = iter(match_ids(self.table, self.id_column, named) if named and self.id_column else [])
+        by_id = iter(match_ids(named, self.ids) if named and self.ids is not None else [])
         rows = [self._row(each, None if each.id is None else next(by_id, None)) for each in verdicts]
-        labels = self.own_labels([verdict.label for verdict in verdicts])
-        known, now = self.labels.values.to_list(), time.time()
+        labels = match_labels([verdict.label for verdict in verdicts], self.labels.classes)
+        known, now = self.labels.classes.to_list(), time.time()
 
         def entry(verdict: Verdict, row: int, label: Value | None) -> Entry | Fault:
             if verdict.label is not None and label is None:
@@ -98,7 +60,7 @@ class Roster:
         ]
 
     def resolve_all(self, verdicts: Sequence[Verdict]) -> list[Entry]:
-        """Raises InputError, naming the first bad verdict."""
+        """As `resolve`, for verdicts that are taken all or not at all. Raises InputError for a bad one."""
         entries: list[Entry] = []
         undated: dict[int, tuple[int, Value | None]] = {}
         for position, entry in enumerate(self.resolve(verdicts, "api")):
@@ -116,15 +78,16 @@ class Roster:
         return entries
 
     def records(self, entries: Sequence[Entry]) -> list[dict[str, object]]:
-        """The entries as the store keeps them."""
-        known = self.labels.values.to_list()
+        """The entries as rows of a log, without numbers, and each whole as `entry_json`."""
+        known = self.labels.classes.to_list()
+        favorable = set(self.labels.classes.filter(self.labels.is_favorable))
         return [
             {
                 "row_index": entry.index,
                 "fingerprint": _fingerprint(entry),
                 "decided_at": entry.decided_at and entry.decided_at.timestamp(),
-                "favorable": None if entry.abstain else entry.label in self.favorable,
-                "was_favorable": entry.previous_label in self.favorable,
+                "favorable": None if entry.abstain else entry.label in favorable,
+                "was_favorable": entry.previous_label in favorable,
                 "corrected": not entry.abstain and entry.label != known[self.labels.codes[entry.index]],
                 "entry_json": entry.model_dump_json(),
             }
@@ -133,7 +96,7 @@ class Roster:
 
     def _row(self, verdict: Verdict, by_id: int | None) -> int | Fault:
         if verdict.id is not None:
-            if self.id_column is None:
+            if self.ids is None:
                 return Fault("unknown_row", "the review has no id_column, so name the row by its index")
             if by_id is None:
                 return Fault("unknown_row", f"no row has the id {quote(verdict.id)}")
@@ -149,11 +112,9 @@ class Roster:
         return row
 
 
-def roster_content(table: Table, request: ReviewRequest) -> bytes:
-    columns = [table.column(name) for name in (request.label.column, request.id_column) if name is not None]
-    file = BytesIO()
-    save_table(Table({column.name: column for column in columns}), file)
-    return file.getvalue()
+def corrections(entries: Sequence[Entry]) -> tuple[pl.Series, pl.Series]:
+    """The indices and the labels of these verdicts, as `corrected_table` takes them."""
+    return pl.Series([entry.index for entry in entries]), pl.Series([entry.label for entry in entries])
 
 
 def _fingerprint(entry: Entry) -> int:

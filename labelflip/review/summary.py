@@ -9,6 +9,7 @@ from labelflip.fairness.goal import beats_chance, is_within
 from labelflip.findings.notices import about_baseline
 from labelflip.results import Advice, Figures, Notice, ReviewPoint, ReviewResult, StopReason
 from labelflip.review.assessment import Assessment, Assessor
+from labelflip.threads import one_blas_thread
 
 MAX_POINTS = 100
 
@@ -17,8 +18,9 @@ _WORTHWHILE_GAIN = 0.005
 _ENOUGH_VERDICTS = 30  # With fewer, the expected gain is mostly the prior's.
 
 
+@one_blas_thread()
 def summarise(assessor: Assessor, assessment: Assessment, notices: Sequence[Notice] = ()) -> ReviewResult:
-    """Its trajectory has only the baseline and the current point. `continued` adds those in between."""
+    """The review's figures and advice. Of its trajectory, `continued` adds all but the two ends."""
     experiment, verdicts, model = assessment.experiment, assessment.verdicts, assessment.model
     problem, is_refitted = experiment.problem, len(assessment.flipped) > 0
     tallies = [*map(model.tally, experiment.evaluations)] if is_refitted else experiment.baseline_tallies
@@ -43,6 +45,7 @@ def summarise(assessor: Assessor, assessment: Assessment, notices: Sequence[Noti
             *about_baseline(assessor.experiment),
             *_about_current(assessment, current.validation),
             *notices,
+            *verdicts.notices,
         ],
     )
 

@@ -1,8 +1,4 @@
-"""From one row per annotation to one row per item.
-
-Each annotator's latest label is one vote. The label with the most votes wins, and among labels that tie,
-the one given last.
-"""
+"""From one row per annotation to one row per item, whose label is the annotators' consensus."""
 
 from datetime import UTC, datetime
 
@@ -10,6 +6,7 @@ import polars as pl
 
 from labelflip.errors import TableError
 from labelflip.labels import label_studio
+from labelflip.labels.votes import consensus
 from labelflip.options import ReadOptions
 from labelflip.tables.inference.spelling import fold
 from labelflip.tables.levels import exact_ids, exact_texts
@@ -35,14 +32,14 @@ def one_row_per_item(cells: Cells, options: ReadOptions) -> tuple[Cells, list[st
             "item_column, label_column, annotator_column and time_column must name different columns.",
         )
     log = _log(cells, item, annotator, [time] if time else [])
-    items = _first_rows(log)
+    items = _first_lines(log)
     dropped = {annotator, time, *(label_studio.BOOKKEEPING if is_export else [])} - {item, label}
     collapsed, varying = {}, []
     for name, column in cells.items():
         if name in dropped:
             continue
         answers = _answers(log, column, options.missing)
-        collapsed[name] = _pick(column, items, _winners(answers) if name == label else answers)
+        collapsed[name] = _pick(column, items, consensus(answers) if name == label else answers)
         if name not in (item, label) and _varies(answers):
             varying.append(name)
     return collapsed, varying
@@ -51,17 +48,17 @@ def one_row_per_item(cells: Cells, options: ReadOptions) -> tuple[Cells, list[st
 def _tasks(cells: Cells, options: ReadOptions) -> Cells:
     """A task's data is the same in all its rows, so whatever differs is an answer to vote on."""
     log = _log(cells, label_studio.TASK, label_studio.ANNOTATOR, [label_studio.TIME, label_studio.ANNOTATION])
-    items = _first_rows(log).sort("item")  # the exports list tasks in different orders
+    items = _first_lines(log).sort("row")  # the exports list tasks in different orders
     collapsed = {}
     for name, column in cells.items():
         if name not in label_studio.BOOKKEEPING:
             answers = _answers(log, column, options.missing)
-            collapsed[name] = _pick(column, items, _winners(answers) if _varies(answers) else answers)
+            collapsed[name] = _pick(column, items, consensus(answers) if _varies(answers) else answers)
     return collapsed
 
 
 def _log(cells: Cells, item: str, annotator: str | None, clocks: list[str]) -> pl.DataFrame:
-    """Each annotation's row, item and annotator, from the earliest to the latest."""
+    """The annotations as votes without labels, earliest first. `line` is each one's place in the cells."""
     items = exact_ids(cells[item])
     if items.has_nulls():
         raise TableError(
@@ -74,8 +71,8 @@ def _log(cells: Cells, item: str, annotator: str | None, clocks: list[str]) -> p
     nobody = "\n" + rows.cast(pl.String)
     annotators = nobody if annotator is None else fold(exact_texts(cells[annotator])).fill_null(nobody)
     times = {f"time_{position}": _times(name, cells[name]) for position, name in enumerate(clocks)}
-    log = pl.DataFrame({"row": rows, "item": items, "annotator": annotators, **times})
-    return log.sort(*times, "row").drop(*times).with_row_index("order")
+    log = pl.DataFrame({"line": rows, "row": items, "who": annotators, **times})
+    return log.sort(*times, "line").drop(*times).with_row_index("time")
 
 
 def _times(name: str, cells: pl.Series) -> pl.Series:
@@ -100,30 +97,24 @@ def _times(name: str, cells: pl.Series) -> pl.Series:
 
 
 def _answers(log: pl.DataFrame, column: pl.Series, missing: str | None) -> pl.DataFrame:
-    """The annotations that fill this column, each with a key for its value."""
+    """The annotations that fill this column, as votes for its values."""
     keys = (
         column.hash().set(column.is_null(), None)
         if column.dtype.is_nested()
         else fold(exact_texts(column, missing))
     )
-    return log.with_columns(key=keys.gather(log["row"])).drop_nulls("key")
+    return log.with_columns(label=keys.gather(log["line"])).drop_nulls("label")
 
 
 def _varies(answers: pl.DataFrame) -> bool:
-    return answers.n_unique(["item", "key"]) > answers["item"].n_unique()
+    return answers.n_unique(["row", "label"]) > answers["row"].n_unique()
 
 
-def _winners(answers: pl.DataFrame) -> pl.DataFrame:
-    """The votes, sorted so that each item's winner comes last."""
-    votes = answers.unique(["item", "annotator"], keep="last", maintain_order=True)
-    return votes.sort(pl.len().over("item", "key"), "order")
-
-
-def _first_rows(log: pl.DataFrame) -> pl.DataFrame:
-    return log.group_by("item").agg(first_row=pl.col("row").min()).sort("first_row")
+def _first_lines(log: pl.DataFrame) -> pl.DataFrame:
+    return log.group_by("row").agg(first_line=pl.col("line").min()).sort("first_line")
 
 
 def _pick(column: pl.Series, items: pl.DataFrame, answers: pl.DataFrame) -> pl.Series:
-    """Each item's cell from its last answer or, if it has none, from its first row."""
-    chosen = items.join(answers.unique("item", keep="last"), on="item", how="left", maintain_order="left")
-    return column.gather(chosen["row"].fill_null(chosen["first_row"]))
+    """Each item's cell from its last answer or, if it has none, from its first line."""
+    chosen = items.join(answers.unique("row", keep="last"), on="row", how="left", maintain_order="left")
+    return column.gather(chosen["line"].fill_null(chosen["first_line"]))

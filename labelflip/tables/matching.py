@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import polars as pl
 
 from labelflip.errors import OptionsError
-from labelflip.options import Value
+from labelflip.labels.classes import Labels
+from labelflip.options import Label, Value
 from labelflip.tables.inference.numbers import bare_numbers, parse_numbers
 from labelflip.tables.inference.spelling import fold, strip
-from labelflip.tables.levels import Levels, levels_of, unique_ids
-from labelflip.tables.table import Table
+from labelflip.tables.levels import levels_of
+from labelflip.tables.table import Column
 from labelflip.wording import listing, quote, well_formed
 
 _TRUTH = {
@@ -40,30 +42,37 @@ def match_values(values: Sequence[Value], known: pl.Series) -> list[int | None]:
     return found
 
 
-def match_labels(table: Table, label_column: str, labels: Sequence[Value]) -> list[Value | None]:
-    """Each label as the table's own value, as in `Problem.rows`, or None if the column never holds it."""
-    known = levels_of([table.column(label_column)]).values
-    different = list({(type(label), label): label for label in labels}.values())
-    own = {
-        (type(label), label): None if position is None else known[position]
-        for label, position in zip(different, match_values(different, known), strict=True)
-    }
-    return [own[type(label), label] for label in labels]
+def labels_of(parts: Sequence[Column], label: Label) -> Labels:
+    """The label column of one table or several. A favourable value that never occurs is passed over."""
+    levels = levels_of(parts)
+    favored = match_values(label.favorable_values, levels.values)
+    is_favorable = np.array([code in favored for code in range(len(levels.values))], dtype=bool)
+    return Labels(levels.name, levels.values, is_favorable, levels.codes)
 
 
-def match_ids(table: Table, id_column: str, ids: Sequence[Value]) -> list[int | None]:
-    """The index of the row with each id, or None. 7 is "7", but not "007", and case counts."""
-    return _look_up(strip(_texts(ids)), unique_ids(table.column(id_column)).cast(pl.String))
+def match_labels(labels: Sequence[Value | None], classes: pl.Series) -> list[Value | None]:
+    """Each label as the table's own value, or None if it is none of these classes."""
+    different = {(type(label), label): label for label in labels if label is not None}
+    positions: dict[object, int | None] = dict(
+        zip(different, match_values(list(different.values()), classes), strict=True)
+    )
+    known = classes.to_list()
+    return [None if (at := positions.get((type(label), label))) is None else known[at] for label in labels]
 
 
-def require_levels(values: Sequence[Value], levels: Levels, option: str) -> list[int]:
-    """The code of each value, or an OptionsError that lists the values that do occur."""
-    codes = match_values(values, levels.values)
+def match_ids(ids: Sequence[Value], known: pl.Series) -> list[int | None]:
+    """The position of each id in `known`, or None. 7 is "7", but not "007", and case counts."""
+    return _look_up(strip(_texts(ids)), known.cast(pl.String))
+
+
+def require_values(values: Sequence[Value], known: pl.Series, column: str, option: str) -> list[int]:
+    """The position of each value in `known`, or an OptionsError that lists the values that do occur."""
+    codes = match_values(values, known)
     if absent := [value for value, code in zip(values, codes, strict=True) if code is None]:
         raise OptionsError(
             "unknown_value",
-            f"The {option} value {listing(absent)} never occurs in column {quote(levels.name)}. "
-            f"Its values are {listing(levels.values.to_list()) or 'all missing'}.",
+            f"The {option} value {listing(absent)} never occurs in column {quote(column)}. "
+            f"Its values are {listing(known.to_list()) or 'all missing'}.",
         )
     return [code for code in codes if code is not None]
 

@@ -1,16 +1,17 @@
 """The corrected table, and tables as files."""
 
 from collections.abc import Sequence
-from typing import BinaryIO, Literal
+from typing import BinaryIO
 
 import numpy as np
 import polars as pl
 
 from labelflip.arrays import Ints
+from labelflip.options import FileFormat
 from labelflip.tables.inference.nested import as_text
 from labelflip.tables.inference.spelling import tally
 from labelflip.tables.levels import levels_of
-from labelflip.tables.matching import require_levels
+from labelflip.tables.matching import require_values
 from labelflip.tables.table import PLAIN_CSV, Dialect, Table
 
 _FORMULA = r"^(?:[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20])"
@@ -18,7 +19,7 @@ _HARMLESS = r"^ *(?:[+-]\p{Sc}?[0-9.,][0-9., \u00a0\u202f]*(?:[eE][+-]?[0-9]+)? 
 
 
 def corrected_table(
-    table: Table, label_column: str, indices: Sequence[int] | Ints, labels: pl.Series
+    table: Table, label_column: str, indices: Sequence[int] | Ints | pl.Series, labels: pl.Series
 ) -> pl.DataFrame:
     """The upload with `labels` in the rows at `indices`, each in its commonest spelling in that column."""
     column = table.column(label_column)
@@ -27,7 +28,7 @@ def corrected_table(
     # A changed row copies its cell from a row that has the new label, which suits every type of cell.
     source = np.arange(table.rows)
     wanted = labels.unique().to_list()
-    for label, code in zip(wanted, require_levels(wanted, levels, "label"), strict=True):
+    for label, code in zip(wanted, require_values(wanted, levels.values, column.name, "label"), strict=True):
         holders = np.flatnonzero(levels.codes == code)
         cells = as_text(column.cells.gather(holders))
         spellings, counts = tally(cells)
@@ -40,7 +41,7 @@ def corrected_table(
 def write_table(
     frame: pl.DataFrame,
     file: BinaryIO,
-    format: Literal["csv", "parquet"],
+    format: FileFormat,
     *,
     for_spreadsheet: bool,
     dialect: Dialect = PLAIN_CSV,

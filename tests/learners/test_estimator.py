@@ -27,16 +27,16 @@ def test_the_registry_has_every_method():
 @pytest.mark.parametrize("method", METHODS)
 def test_every_figure_is_a_refit_of_the_learner(method):
     experiment, options = experiment_of(FRAME, method=method, trajectory={"points": 4}, **SPLIT)
-    outcome = run_ranking(experiment.problem, options, learner=naive_bayes)
-    result, order = outcome.result, outcome.ranking["index"].to_numpy()
+    result, ranking = run_ranking(experiment.problem, options, learner=naive_bayes)
+    order = ranking["index"].to_numpy()
     for point in (result.baseline, result.stop, *result.trajectory):
         labels = ORACLE.y.copy()
         labels[order[: point.flips]] ^= 1
         model = GaussianNB().fit(ORACLE.X[ORACLE.train], labels[ORACLE.train])
         assert point.validation.gap == pytest.approx(ORACLE.gap(model))
         assert point.test.accuracy == pytest.approx(model.score(ORACLE.X[ORACLE.test], ORACLE.y[ORACLE.test]))
-    logistic = run_ranking(experiment.problem, options)
-    keeps_its_order = logistic.ranking["index"].equals(outcome.ranking["index"])
+    _, logistic = run_ranking(experiment.problem, options)
+    keeps_its_order = logistic["index"].equals(ranking["index"])
     assert keeps_its_order == (method != "entropy")
 
 

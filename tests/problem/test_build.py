@@ -10,6 +10,7 @@ from labelflip.errors import LimitError, OptionsError
 from labelflip.fairness.cells import NO_GROUP, PRIVILEGED, PROTECTED
 from labelflip.options import Limits
 from labelflip.problem import Role
+from labelflip.tables.levels import levels_of, unique_ids
 from labelflip.tables.matching import match_ids, match_labels
 from labelflip.tables.read import read_table
 from tests.tables.loans import (
@@ -102,7 +103,6 @@ def test_three_labels_need_a_list_and_flip_to_the_commonest_other():
         ({"features": ["age"], "exclude": ["age"]}, "both features and exclude"),
         ({"id_column": "sex"}, 'id_column "sex" repeats "'),
         ({"split": {"column": "city"}}, "at index 0. Every labelled row needs train, validation or test"),
-        ({"trajectory": {"flips": [0, 241]}}, "only 240 training rows"),
     ],
 )
 def test_a_bad_request_names_its_cause(request_, expected):
@@ -137,10 +137,16 @@ def test_long_json_integers_keep_every_digit():
 
 def test_a_callers_labels_and_ids_are_matched_to_the_tables():
     table = read("code,n,ok,grade\n007,1,Yes,1\n7,2,no,2\nab,3,Yes,\n")
-    assert match_labels(table, "ok", ["YES", "No", "maybe", True, 0]) == ["Yes", "no", None, "Yes", "no"]
-    assert match_labels(table, "grade", ["2", 1.0, True, 3]) == [2, 1, None, None]
-    assert match_ids(table, "code", [7, "007", "AB", "ab"]) == [1, 0, None, 2]
-    assert match_ids(table, "n", ["3", 2.0, 1, "01"]) == [2, 1, 0, None]
+    assert match_labels(["YES", "No", "maybe", True, 0], levels_of([table.column("ok")]).values) == [
+        "Yes",
+        "no",
+        None,
+        "Yes",
+        "no",
+    ]
+    assert match_labels(["2", 1.0, True, 3], levels_of([table.column("grade")]).values) == [2, 1, None, None]
+    assert match_ids([7, "007", "AB", "ab"], unique_ids(table.column("code"))) == [1, 0, None, 2]
+    assert match_ids(["3", 2.0, 1, "01"], unique_ids(table.column("n"))) == [2, 1, 0, None]
 
 
 def test_a_split_column_gives_each_row_its_role():

@@ -72,3 +72,8 @@ def test_progress_rises_to_one_and_can_abort():
     with pytest.raises(InterruptedError):
         labelflip.rank(biased_table(20_000), **REQUEST, progress=abort)
     assert [pool["num_threads"] for pool in threadpool_info()] == threads
+
+
+def test_more_flips_than_rows_are_refused():
+    with pytest.raises(labelflip.OptionsError, match="only 240 training rows"):
+        labelflip.rank(biased_table(240), **REQUEST, trajectory={"flips": [0, 241]})

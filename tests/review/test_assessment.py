@@ -14,8 +14,8 @@ from labelflip.example import example_table
 from labelflip.options import Metric, ProblemOptions
 from labelflip.problem.build import build_problem
 from labelflip.review.assessment import Assessor
+from labelflip.review.log import Standing
 from labelflip.review.summary import MAX_POINTS, continued, summarise
-from labelflip.review.verdicts import Verdicts
 from labelflip.tables import table_from_frame
 from tests.support.client import EXAMPLE_REQUEST
 
@@ -31,7 +31,7 @@ def assessor_of(frame=TABLE, **options):
 
 def verdicts_on(rows=(), truth=LABELS, shown=LABELS):
     rows = np.sort(np.array(rows, dtype=int))
-    return Verdicts(rows, truth[rows], shown[rows], (truth != shown)[rows], rows[:0])
+    return Standing(rows, truth[rows], shown[rows], (truth != shown)[rows], rows[:0])
 
 
 def review(assessor, truth, batches, size=40):

@@ -47,8 +47,8 @@ def ran_on(worker, job):
 
 def library_answer(method):
     options = RankOptions(**EXAMPLE_REQUEST, method=method)
-    outcome = run_ranking(build_problem(table_from_frame(example_table()), options), options)
-    return outcome.result.model_dump(mode="json") | {"timings": None}, outcome.ranking.to_dicts()
+    result, ranking = run_ranking(build_problem(table_from_frame(example_table()), options), options)
+    return result.model_dump(mode="json") | {"timings": None}, ranking.to_dicts()
 
 
 @pytest.mark.parametrize("method", INLINE + QUEUED)

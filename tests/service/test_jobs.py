@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 from labelflip.example import example_table
-from labelflip_service.http.routes.jobs import Job
+from labelflip.wire import Job
 from labelflip_service.http.routes.rankings import RankingPage
 from tests.support.client import EXAMPLE_REQUEST, expect, problem
 from tests.support.jobs import ENDLESS, ENDLESS_ROWS, wait_for_progress

@@ -1,7 +1,7 @@
 """Records for tests of the store, made without a table or a ranking behind them."""
 
+from labelflip.errors import NotFoundError
 from labelflip.wire import JobRequest
-from labelflip_worker.errors import NotFoundError
 from labelflip_worker.store import datasets, jobs
 from labelflip_worker.store.files import table_file
 from tests.support.client import EXAMPLE_REQUEST

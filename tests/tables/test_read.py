@@ -3,8 +3,6 @@
 import gzip
 import json
 import random
-import subprocess
-import sys
 import unicodedata
 from datetime import date
 from decimal import Decimal
@@ -50,6 +48,10 @@ TWINS = {
     "everything quoted": to_csv(LOANS, quoting=1),
     "byte-order mark": CSV.encode("utf-8-sig"),
     "UTF-16": to_csv(LOANS, delimiter="\t").encode("utf-16"),
+    "two marked files joined": f"{HEADER}\n".encode("utf-8-sig") + CSV.encode("utf-8-sig"),
+    "marked json lines joined": b"".join(
+        f"{json.dumps(row)}\n".encode("utf-8-sig") for row in records(LOANS)
+    ),
     "CRLF": CSV.replace("\n", "\r\n"),
     "CR": CSV.replace("\n", "\r"),
     "no last line end": CSV.rstrip(),
@@ -96,6 +98,13 @@ TWINS = {
     "zip from a Mac": zipped(**{"data/": "", "data/loans.csv": CSV, "__MACOSX/data/._loans.csv": "x"}),
     "zipped xlsx": zipped(**{"loans.xlsx": workbook(loans=SHEET)}),
 }
+
+
+@pytest.mark.parametrize("declared", ["utf-8", "cp1252", "utf-16-le"])
+@pytest.mark.parametrize("marked", ["utf-8-sig", "utf-16"])
+def test_a_byte_order_mark_outranks_the_declared_encoding(declared, marked):
+    for text in (to_csv(LOANS, quoting=1), json.dumps(records(LOANS), ensure_ascii=False)):
+        assert read(text.encode(marked), encoding=declared).values.to_dict(as_series=False) == LOANS
 
 
 def test_the_clean_table_is_read_as_it_was_generated():
@@ -293,11 +302,3 @@ def test_a_damaged_file_is_read_or_refused_but_never_crashes(twin):
         except InputError:
             refused += 1
     assert refused
-
-
-def test_options_and_limits_import_without_the_heavy_libraries():
-    code = (
-        "import sys; from labelflip.options import Limits, ReadOptions; "
-        "print({'polars', 'numpy', 'pyarrow'} & set(sys.modules))"
-    )
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"

@@ -1,51 +1,33 @@
-"""What can go wrong around a ranking, as opposed to inside it.
-
-LabelflipError
-├── NotFoundError      the tenant has no such resource
-├── ConflictError      the resource's state does not allow this
-├── StorageFullError   a disk has no room
-├── CrashError         the process that did the work died
-├── TimeLimitError     the work took longer than allowed
-├── InternalError      a bug, or a store that did not answer; the log has the traceback
-└── SetupError         the settings cannot work
-"""
+"""What can go wrong around a ranking, as opposed to inside it."""
 
 import errno
 import sqlite3
 
 from sqlalchemy.exc import DBAPIError
 
-from labelflip.errors import LabelflipError
+from labelflip.errors import LabelflipError, NotFoundError, ServiceError
 
 POSTGRES_DISK_FULL = "53100"
 
 
-class NotFoundError(LabelflipError):
-    pass
+class StorageFullError(ServiceError):
+    """A disk has no room."""
 
 
-class ConflictError(LabelflipError):
-    pass
+class CrashError(ServiceError):
+    """The process that did the work died."""
 
 
-class StorageFullError(LabelflipError):
-    pass
+class TimeLimitError(ServiceError):
+    """The work took longer than allowed."""
 
 
-class CrashError(LabelflipError):
-    pass
+class InternalError(ServiceError):
+    """A bug, or a store that did not answer. The log has the traceback."""
 
 
-class TimeLimitError(LabelflipError):
-    pass
-
-
-class InternalError(LabelflipError):
-    pass
-
-
-class SetupError(LabelflipError):
-    pass
+class SetupError(ServiceError):
+    """The settings cannot work."""
 
 
 def not_found(kind: str) -> NotFoundError:
@@ -55,7 +37,7 @@ def not_found(kind: str) -> NotFoundError:
     )
 
 
-def explain(error: Exception) -> LabelflipError:
+def public_error(error: Exception) -> LabelflipError:
     """Any exception, in words that are fit for the caller."""
     if isinstance(error, LabelflipError):
         return error
@@ -74,7 +56,7 @@ def _is_disk_full(error: Exception) -> bool:
             getattr(error.orig, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
             or getattr(error.orig, "sqlstate", None) == POSTGRES_DISK_FULL
         )
-    # Polars, Arrow and DuckDB pass on the system's words but not its number.
+    # Polars and Arrow pass on the system's words but not its number.
     return getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or (
         "No space left on device" in str(error)
     )

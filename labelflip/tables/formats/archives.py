@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BufferedIOBase
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import IO
 
 from labelflip.errors import TableError
@@ -42,28 +43,35 @@ def archive_errors(subject: str) -> Iterator[None]:
 
 
 def is_workbook(path: Path) -> bool:
-    """Whether a file that `unpack` gave back is xlsx: the only kind of zip file that it leaves packed."""
+    """Whether a file that `unpacked` gave is xlsx: the only kind of zip file that it leaves packed."""
     return _start(path).startswith(_ZIP)
 
 
-def unpack(path: Path, folder: Path, limits: Limits, subject: str) -> Path:
-    """The file itself or, if it is compressed, its content in `folder`."""
-    for layer in range(2):  # a zipped workbook is looked into twice
-        target = folder / str(layer)
-        with archive_errors(subject):
-            if _start(path).startswith(_GZIP):
-                with gzip.open(path) as source:
-                    _copy(source, target, limits)
-            elif _start(path).startswith(_ZIP):
-                with zipfile.ZipFile(path) as archive:
-                    if _WORKBOOK_PART in archive.namelist():
-                        return path
+@contextmanager
+def unpacked(path: Path, limits: Limits, subject: str) -> Iterator[Path]:
+    """The file itself or, if it is compressed, a temporary file with its content."""
+    check_bytes(path.stat().st_size, limits)
+    with TemporaryDirectory(prefix="labelflip-") as folder:
+        target = Path(folder, "content")
+        # A zipped workbook is looked into twice.
+        if (is_packed := _unpack(path, target, limits, subject)) and _unpack(
+            target, Path(folder, "inner"), limits, subject
+        ):
+            raise TableError("unknown_format", f"{subject} is compressed twice. Compress it once at most.")
+        yield target if is_packed else path
+
+
+def _unpack(path: Path, target: Path, limits: Limits, subject: str) -> bool:
+    with archive_errors(subject):
+        if _start(path).startswith(_GZIP):
+            with gzip.open(path) as source:
+                _copy(source, target, limits)
+        elif _start(path).startswith(_ZIP):
+            with zipfile.ZipFile(path) as archive:
+                if _WORKBOOK_PART not in archive.namelist():
                     with archive.open(_only_member(archive, limits, subject)) as member:
                         _copy(member, target, limits)
-            else:
-                return path
-        path = target
-    raise TableError("unknown_format", f"{subject} is compressed twice. Compress it once at most.")
+    return target.exists()
 
 
 def _start(path: Path) -> bytes:

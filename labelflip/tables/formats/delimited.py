@@ -1,12 +1,10 @@
 """CSV and TSV. The csv module looks at the first rows, and Arrow reads the rest as text."""
 
-import csv
-import io
 from collections import Counter
 from collections.abc import Iterator
+from importlib.util import find_spec, module_from_spec
 from itertools import count, islice
-from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import polars as pl
 import pyarrow as pa
@@ -15,6 +13,7 @@ from pyarrow import csv as arrow_csv
 from labelflip.errors import TableError
 from labelflip.options import Limits, ReadOptions
 from labelflip.tables.formats.header import SAMPLE_ROWS, filled, find_header, name_columns, no_rows
+from labelflip.tables.formats.text import TextFile
 from labelflip.tables.limits import check_shape, past_limit
 from labelflip.tables.table import Dialect
 
@@ -22,12 +21,18 @@ _SEPARATORS = "\t;|,"  # on a tie, commas are the likeliest to be part of the ce
 _BLOCK_BYTES = 2**24
 _SAMPLE_CHARACTERS = 2**20
 
+# The csv module refuses long cells, by a limit that the whole process shares. A second copy has its own.
+_spec: Any = find_spec("_csv")
+csv = module_from_spec(_spec)
+_spec.loader.exec_module(csv)
+csv.field_size_limit(2**31 - 1)
+
 
 def read_delimited(
-    path: Path, encoding: str, options: ReadOptions, limits: Limits
+    text: TextFile, options: ReadOptions, limits: Limits
 ) -> tuple[dict[str, pl.Series], Dialect]:
-    csv.field_size_limit(2**31 - 1)  # max_cell_length is the limit, and has its own message
-    lines = _first_lines(path, encoding, options, limits)
+    """The columns as text, under the header, and how the file was written."""
+    lines = _first_lines(text, options, limits)
     separator = (options.separator or _find_separator(lines)).replace("tab", "\t")
     reader = csv.reader(lines, delimiter=separator)
     sample = [(row, reader.line_num) for row in reader]
@@ -39,39 +44,34 @@ def read_delimited(
     check_shape(0, width, limits)
 
     try:
-        columns = _read_rows(path, encoding, separator, header_line, width, limits)
+        columns = _read_rows(text, separator, header_line, width, limits)
     except pa.ArrowInvalid:
-        _check_rows(path, encoding, separator, header_line, width, limits)
+        _check_rows(text, separator, header_line, width, limits)
         raise no_rows() from None
     # Arrow lets a quote that is never closed swallow the rows after it.
     if any(cells.str.contains_any(["\n", "\r"]).any() for cells in columns):
-        _check_rows(path, encoding, separator, header_line, width, limits)
+        _check_rows(text, separator, header_line, width, limits)
 
     cells, raw_headings = name_columns(headings, columns)
-    last_header_line = lines[header_line - 1]
-    with path.open("rb") as file:
-        has_mark = file.read(3).startswith((b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff"))
+    line_end = "\r\n" if lines[header_line - 1].endswith("\r\n") else "\n"
     return cells, Dialect(
-        separator=separator,
-        line_end="\r\n" if last_header_line.endswith("\r\n") else "\n",
-        byte_order_mark=has_mark,
-        headings=raw_headings,
+        separator=separator, line_end=line_end, byte_order_mark=text.has_mark, headings=raw_headings
     )
 
 
-def _lines(file: io.TextIOBase, limits: Limits) -> Iterator[str]:
+def _lines(file: TextIO, limits: Limits) -> Iterator[str]:
     longest = max(_BLOCK_BYTES, 4 * limits.max_cell_length)
     while line := file.readline(longest):
         if len(line) == longest:
             raise past_limit(limits, "max_cell_length", "characters", "A line of the file")
-        yield line.removeprefix("\ufeff")
+        yield line
 
 
-def _first_lines(path: Path, encoding: str, options: ReadOptions, limits: Limits) -> list[str]:
+def _first_lines(text: TextFile, options: ReadOptions, limits: Limits) -> list[str]:
     lines: list[str] = []
     size = 0
     wanted = min(options.header_row or 0, limits.max_rows) + 2 * SAMPLE_ROWS  # a row can span lines
-    with path.open(encoding=encoding, newline="") as file:
+    with text.open() as file:
         for line in islice(_lines(file, limits), wanted):
             if "\0" in line and not lines:
                 raise TableError(
@@ -112,7 +112,7 @@ def _data_width(headings: list[str], rows: list[list[str]]) -> int:
 
 
 def _read_rows(
-    path: Path, encoding: str, separator: str, header_line: int, width: int, limits: Limits
+    text: TextFile, separator: str, header_line: int, width: int, limits: Limits
 ) -> list[pl.Series]:
     names = [str(position) for position in range(width)]
     batches, rows = [], 0
@@ -123,13 +123,13 @@ def _read_rows(
         return "skip" if is_blank and next(blank_rows) <= limits.max_rows else "error"
 
     with (
-        pa.OSFile(str(path)) as file,
+        pa.OSFile(str(text.path)) as file,
         arrow_csv.open_csv(
             file,
             arrow_csv.ReadOptions(
                 skip_rows=header_line,
                 column_names=names,
-                encoding="utf8" if encoding == "utf-8-sig" else encoding,
+                encoding=text.encoding,
                 block_size=max(_BLOCK_BYTES, 4 * limits.max_cell_length),
                 use_threads=False,
             ),
@@ -152,11 +152,9 @@ def _read_rows(
     return [cells.alias("") for cells in pl.concat(batches, rechunk=True)]
 
 
-def _check_rows(
-    path: Path, encoding: str, separator: str, header_line: int, width: int, limits: Limits
-) -> None:
+def _check_rows(text: TextFile, separator: str, header_line: int, width: int, limits: Limits) -> None:
     """Read strictly, to name the line at which the file goes wrong."""
-    with path.open(encoding=encoding, newline="") as file:
+    with text.open() as file:
         reader = csv.reader(islice(_lines(file, limits), header_line, None), delimiter=separator, strict=True)
         line = header_line + 1
         try:

@@ -8,6 +8,7 @@ import polars as pl
 from labelflip.errors import TableError
 from labelflip.tables.inference.spelling import strip
 from labelflip.tables.names import column_names
+from labelflip.wording import BLANKS
 
 SAMPLE_ROWS = 200
 Row = Sequence[str | None]
@@ -55,13 +56,13 @@ def name_columns(headings: Row, columns: Sequence[pl.Series]) -> tuple[dict[str,
     kept = [
         (heading, cells)
         for heading, cells in zip(padded, columns, strict=False)
-        if heading.strip() or not _is_blank(cells).all()
+        if heading.strip() or (_texts(cells) != "").any()
     ]
     names = column_names(heading for heading, _ in kept)
     blank = repeat = pl.repeat(True, len(columns[0]), eager=True)
     for heading, cells in kept:
-        blank = blank & _is_blank(cells)
-        repeat = repeat & (cells.cast(pl.String).fill_null("").str.strip_prefix("\ufeff") == heading)
+        texts = _texts(cells)
+        blank, repeat = blank & (texts == ""), repeat & (texts == heading.strip(BLANKS))
         if not (blank | repeat).any():
             break
     is_data = ~(blank | repeat)
@@ -73,5 +74,5 @@ def name_columns(headings: Row, columns: Sequence[pl.Series]) -> tuple[dict[str,
     )
 
 
-def _is_blank(cells: pl.Series) -> pl.Series:
-    return strip(cells).fill_null("") == "" if cells.dtype == pl.String else cells.is_null()
+def _texts(cells: pl.Series) -> pl.Series:
+    return strip(cells.cast(pl.String)).fill_null("")

@@ -2,35 +2,35 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import chain, count, islice
-from pathlib import Path
 from typing import Any, TextIO
 
 import numpy as np
 import polars as pl
 
 from labelflip.errors import TableError
-from labelflip.labels import label_studio
+from labelflip.labels.label_studio import annotation_rows, is_task, plain_names
 from labelflip.options import Limits
-from labelflip.tables.inference.nested import json_text
-from labelflip.tables.inference.recognize import LARGEST_EXACT_INTEGER
+from labelflip.tables.formats.text import TextFile
+from labelflip.tables.inference.nested import series_of
 from labelflip.tables.limits import check_shape, past_limit
 from labelflip.tables.names import column_names
-from labelflip.wording import well_formed
+from labelflip.wording import BLANKS
 
 _PIECE = 2**20
 _LONGEST_RECORD = 2**26
-_NEXT_RECORD = re.compile(r"[^\s,\ufeff]")
+_NEXT_RECORD = re.compile(rf"[^\s,{BLANKS}]")
 _NUMBER_TYPES = {int, float}
 
 
-def read_records(path: Path, encoding: str, limits: Limits) -> dict[str, pl.Series]:
+def read_records(text: TextFile, limits: Limits) -> dict[str, pl.Series]:
+    """A column for each key of the records. Label Studio's tasks give a row for each annotation."""
     columns: dict[str, list[Any]] = {}
     rows = vector_cells = 0
-    with path.open(encoding=encoding) as file:
-        are_tasks, records = _records(file, limits)
-        for record in records:
+    with text.open() as file:
+        are_tasks, records = json_records(file, limits)
+        for record in chain.from_iterable(map(annotation_rows, records, count())) if are_tasks else records:
             for name, value in _flatten(record):
                 if type(value) is list and value and set(map(type, value)) <= _NUMBER_TYPES:
                     vector_cells += len(value)
@@ -43,57 +43,17 @@ def read_records(path: Path, encoding: str, limits: Limits) -> dict[str, pl.Seri
                 column.append(value)
             rows += 1
             check_shape(rows, len(columns), limits, vector_cells)
-    names = column_names(label_studio.plain_names(columns) if are_tasks else columns)
+    names = column_names(plain_names(columns) if are_tasks else columns)
     return {
         name: series_of(column + [None] * (rows - len(column)))
         for name, column in zip(names, columns.values(), strict=True)
     }
 
 
-def series_of(values: Sequence[Any]) -> pl.Series:
-    """Python values as a typed column if one type holds them all exactly, and otherwise as text."""
-    types = set(map(type, values)) - {type(None)}
-    if any(issubclass(kind, np.generic) for kind in types):
-        return series_of([value.item() if isinstance(value, np.generic) else value for value in values])
-    if types == {bool}:
-        return pl.Series(values, dtype=pl.Boolean)
-    if (
-        types
-        and types <= _NUMBER_TYPES
-        and all(type(v) is not int or abs(v) < LARGEST_EXACT_INTEGER for v in values)
-    ):
-        return pl.Series(values, dtype=pl.Int64 if types == {int} else pl.Float64)
-    if types and types <= {np.ndarray, list, tuple} and (lists := _number_lists(values)) is not None:
-        return lists
-    return pl.Series([_text(value) for value in values], dtype=pl.String)
-
-
-def _text(value: Any) -> str | None:
-    if value is None:
-        return None
-    if isinstance(value, bool | dict | list | tuple | np.ndarray):
-        value = json_text(value)
-    return well_formed(str(value))
-
-
 def _packed(numbers: list[float]) -> Any:
     """An array takes a quarter of a list's memory."""
     array = np.array(numbers)
     return array if array.dtype.kind in "if" else numbers
-
-
-def _number_lists(values: Sequence[Any]) -> pl.Series | None:
-    import pyarrow as pa
-
-    try:
-        arrays = [np.asarray(value) for value in values if value is not None and len(value)]
-    except ValueError:
-        return None
-    if not arrays or any(array.ndim != 1 or array.dtype.kind not in "iuf" for array in arrays):
-        return None
-    offsets = np.cumsum([0, *(0 if value is None else len(value) for value in values)])
-    missing = pa.array([value is None for value in values])
-    return pl.Series(pa.LargeListArray.from_arrays(offsets, np.concatenate(arrays), mask=missing))
 
 
 def _flatten(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -104,16 +64,14 @@ def _flatten(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, An
             yield prefix + key, value
 
 
-def _records(file: TextIO, limits: Limits) -> tuple[bool, Iterator[dict[str, Any]]]:
-    """Whether the file holds Label Studio's tasks, and its rows."""
+def json_records(file: TextIO, limits: Limits) -> tuple[bool, Iterator[dict[str, Any]]]:
+    """Whether the file holds Label Studio's tasks, and its records, each decoded as it is asked for."""
     values = _decode(file, limits)
     first = list(islice(values, 2))
-    if len(first) == 1 and isinstance(first[0], dict) and not label_studio.is_task(first[0]):
+    if len(first) == 1 and isinstance(first[0], dict) and not is_task(first[0]):
         first = _unwrap(first[0])
     records = (_checked(value, position, limits) for position, value in enumerate(chain(first, values)))
-    if first and label_studio.is_task(first[0]):
-        return True, chain.from_iterable(map(label_studio.annotation_rows, records, count()))
-    return False, records
+    return any(map(is_task, first[:1])), records
 
 
 def _checked(value: object, position: int, limits: Limits) -> dict[str, Any]:

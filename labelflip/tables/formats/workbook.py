@@ -1,6 +1,5 @@
 """xlsx workbooks."""
 
-import logging
 import re
 import zipfile
 from functools import cache, partial
@@ -25,7 +24,6 @@ _FILLED_CELL = re.compile(
 
 def read_workbook(path: Path, options: ReadOptions, limits: Limits, subject: str) -> dict[str, pl.Series]:
     _check_size(path, limits, subject)
-    logging.getLogger("fastexcel.types.dtype").setLevel(logging.ERROR)  # it warns of every empty column
     try:
         workbook = fastexcel.read_excel(path.read_bytes())
         load = partial(workbook.load_sheet, _choose_sheet(workbook, options.sheet), header_row=None)
@@ -34,7 +32,11 @@ def read_workbook(path: Path, options: ReadOptions, limits: Limits, subject: str
         header = find_header(sample, options.header_row)
         if header + 1 == len(texts):
             raise no_rows()
-        typed = load(skip_rows=header + 1, schema_sample_rows=None).to_polars()
+        # The reader would log a warning for each empty column whose type it had to guess.
+        empty: fastexcel.DTypeMap = {
+            at: "string" for at, cells in enumerate(texts.slice(header + 1)) if not cells.count()
+        }
+        typed = load(skip_rows=header + 1, schema_sample_rows=None, dtypes=empty).to_polars()
         floats = cache(lambda: load(skip_rows=header + 1, dtypes="float").to_polars())
         columns = []
         for position, (text, cells) in enumerate(zip(texts.slice(header + 1), typed, strict=True)):

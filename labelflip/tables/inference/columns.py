@@ -84,29 +84,31 @@ def _read_typed(name: str, cells: pl.Series, options: ReadOptions) -> Column | N
         return _column(name, "date", cells, as_text(cells))
     if (vectors := as_vectors(cells)) is not None:
         return _column(name, "vector", cells, vectors)
-    if options.missing is not None:
+    is_plain = options.missing is None and (dtype != pl.String or options.decimal != ",")
+    numbers = plain_numbers(cells) if is_plain else None
+    return None if numbers is None else _number_column(name, cells, numbers)
+
+
+def plain_numbers(cells: pl.Series) -> pl.Series | None:
+    """The cells as floats, if all are numbers that need no cleaning and can be read in only one way."""
+    is_text, glance = cells.dtype == pl.String, cells.head(_GLANCE)
+    if not is_text and not cells.dtype.is_numeric():
         return None
-    if dtype == pl.String:
-        glance = cells.head(_GLANCE)
-        if options.decimal == "," or glance.cast(pl.Float64, strict=False).null_count() > glance.null_count():
-            return None
-        if glance.str.contains(r"^0[0-9]").any():
-            return None
-    elif not dtype.is_numeric():
+    if is_text and (
+        glance.cast(pl.Float64, strict=False).count() < glance.count()
+        or glance.str.contains(r"^0[0-9]").any()
+    ):
         return None
     numbers = cells.cast(pl.Float64, strict=False)
     array = numbers.to_numpy()
     largest = np.fmax.reduce(np.abs(array), initial=0)
     if numbers.null_count() > cells.null_count() or largest >= recognize.LARGEST_EXACT_INTEGER:
         return None
-    if np.count_nonzero(np.isnan(array)) > numbers.null_count():
-        numbers = numbers.fill_nan(None)
-    if dtype == pl.String and cells.str.contains(".", literal=True).any():
-        # Only a point that cannot be a thousands separator settles it here.
-        shows_point = r"\.(?:[0-9]{1,2}|[0-9]{4,})$|^-?0\."
-        if not cells.head(_GLANCE).str.contains(shows_point).any():
-            return None
-    return _number_column(name, cells, numbers)
+    # Only a point that cannot be a thousands separator settles it here.
+    shows_point = r"\.(?:[0-9]{1,2}|[0-9]{4,})$|^-?0\."
+    if is_text and cells.str.contains(".", literal=True).any() and not glance.str.contains(shows_point).any():
+        return None
+    return numbers.fill_nan(None) if np.count_nonzero(np.isnan(array)) > numbers.null_count() else numbers
 
 
 def _reduce(name: str, cells: pl.Series, options: ReadOptions) -> _Texts:

@@ -1,9 +1,13 @@
 """Cells that are not plain text or numbers: vectors, lists, objects and bytes."""
 
-import json
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
+
+from labelflip.tables.inference.recognize import LARGEST_EXACT_INTEGER
+from labelflip.wording import json_text, well_formed
 
 
 def as_text(cells: pl.Series) -> pl.Series:
@@ -20,14 +24,6 @@ def as_text(cells: pl.Series) -> pl.Series:
         return "[" + numbers.list.eval(pl.element().fill_null("null")).list.join(", ") + "]"
     texts = [None if cell is None else json_text(cell) for cell in cells.to_list()]
     return pl.Series(texts, dtype=pl.String)
-
-
-def json_text(value: object) -> str:
-    return json.dumps(
-        value,
-        ensure_ascii=False,
-        default=lambda item: item.tolist() if hasattr(item, "tolist") else str(item),
-    )
 
 
 def as_vectors(cells: pl.Series) -> pl.Series | None:
@@ -57,3 +53,43 @@ def as_vectors(cells: pl.Series) -> pl.Series | None:
 
 def _blank(cells: pl.Series, mask: pl.Series) -> pl.Series:
     return cells.gather(pl.int_range(len(cells), eager=True).set(mask, None)) if mask.any() else cells
+
+
+def series_of(values: Sequence[Any]) -> pl.Series:
+    """Python values as a typed column if one type holds them all exactly, and otherwise as text."""
+    types = set(map(type, values)) - {type(None)}
+    if any(issubclass(kind, np.generic) for kind in types):
+        return series_of([value.item() if isinstance(value, np.generic) else value for value in values])
+    if types == {bool}:
+        return pl.Series(values, dtype=pl.Boolean)
+    if (
+        types
+        and types <= {int, float}
+        and all(type(v) is not int or abs(v) < LARGEST_EXACT_INTEGER for v in values)
+    ):
+        return pl.Series(values, dtype=pl.Int64 if types == {int} else pl.Float64)
+    if types and types <= {np.ndarray, list, tuple} and (lists := _number_lists(values)) is not None:
+        return lists
+    return pl.Series([_text(value) for value in values], dtype=pl.String)
+
+
+def _text(value: Any) -> str | None:
+    if value is None:
+        return None
+    if isinstance(value, bool | dict | list | tuple | np.ndarray):
+        value = json_text(value)
+    return well_formed(str(value))
+
+
+def _number_lists(values: Sequence[Any]) -> pl.Series | None:
+    import pyarrow as pa
+
+    try:
+        arrays = [np.asarray(value) for value in values if value is not None and len(value)]
+    except ValueError:
+        return None
+    if not arrays or any(array.ndim != 1 or array.dtype.kind not in "iuf" for array in arrays):
+        return None
+    offsets = np.cumsum([0, *(0 if value is None else len(value) for value in values)])
+    missing = pa.array([value is None for value in values])
+    return pl.Series(pa.LargeListArray.from_arrays(offsets, np.concatenate(arrays), mask=missing))

@@ -4,7 +4,8 @@ from collections.abc import Collection
 
 import polars as pl
 
-_BLANKS = "\0 \t\r\n\v\f\u00a0\u2007\u2009\u200b\u200e\u200f\u202f\u3000\ufeff"
+from labelflip.wording import BLANKS
+
 _SPREADSHEET_ERRORS = ["#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"]
 MISSING = frozenset(["", "?", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "\\n", *_SPREADSHEET_ERRORS])
 # Among words, these can be answers in their own right.
@@ -14,14 +15,14 @@ _NEIGHBOURS_OF_NA = ["EU", "EMEA", "APAC", "LATAM", "ZA", "BW"]
 
 
 def strip(texts: pl.Series) -> pl.Series:
-    return texts.str.strip_chars(_BLANKS)
+    return texts.str.strip_chars(BLANKS)
 
 
 def fold(texts: pl.Series) -> pl.Series:
     """One key for all spellings of a value: in any case, spacing, Unicode form, quotes or ending."""
     key = (
         pl.first()
-        .str.strip_chars(_BLANKS)
+        .str.strip_chars(BLANKS)
         .str.normalize("NFKC")
         .str.to_lowercase()
         .str.replace_many(["\u2018", "\u2019", "\u201c", "\u201d"], ["'", "'", '"', '"'])

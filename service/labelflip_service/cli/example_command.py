@@ -5,7 +5,8 @@ import shlex
 from pathlib import Path
 
 from labelflip.errors import OptionsError
-from labelflip_service.cli.outputs import check_outputs, table_format, write_outputs
+from labelflip.files import write_files
+from labelflip_service.cli.outputs import check_outputs, table_format
 from labelflip_service.cli.terminal import fail, one_line_errors, say
 
 _FLAGS = "--label approved --favorable yes --group gender --privileged male"
@@ -33,7 +34,7 @@ def run(arguments: argparse.Namespace) -> int:
     from labelflip.tables.write import write_table
 
     table = example_table()
-    write_outputs({path: lambda file: write_table(table, file, file_format, for_spreadsheet=False)})
+    write_files({path: lambda file: write_table(table, file, file_format, for_spreadsheet=False)})
     say(f"Wrote {len(table):,} generated loan decisions. To rank their labels:")
     say(f"  labelflip rank {shlex.quote(str(path))} {_FLAGS}")
     return 0

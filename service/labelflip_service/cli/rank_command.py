@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "Example: labelflip rank loans.csv --label approved --favorable yes --group gender --privileged male"
     )
     parser.allow_abbrev = False
-    parser.add_argument("file", type=Path, metavar="FILE", help="the table: CSV, Parquet, xlsx or JSON")
+    parser.add_argument("table", type=Path, metavar="FILE", help="the table: CSV, Parquet, xlsx or JSON")
 
     files = parser.add_argument_group("other files")
     for name, help_text in (
@@ -71,7 +71,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _check_files(arguments: argparse.Namespace) -> None:
-    inputs = [path for path in (arguments.file, arguments.validation, arguments.test) if path]
+    inputs = [path for path in (arguments.table, arguments.validation, arguments.test) if path]
     for path in inputs:
         if not path.is_file():
             fault = "it is not a regular file" if path.exists() else "there is no such file"

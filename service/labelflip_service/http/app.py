@@ -6,7 +6,8 @@ from typing import Any
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
-from labelflip_service.http.errors import ProblemDocument, add_problem_handlers
+from labelflip.wire import ProblemDocument
+from labelflip_service.http.errors import add_problem_handlers
 from labelflip_service.http.gate import DOCS_ASSETS, Gate
 from labelflip_service.http.routes import datasets, jobs, label_studio, operations, rankings, reports, reviews
 

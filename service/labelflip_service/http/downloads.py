@@ -4,15 +4,14 @@ import os
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO, Literal
+from typing import Any, BinaryIO
 
 from fastapi.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
-from labelflip.options import Options
+from labelflip.options import FileFormat
 from labelflip_service.http.service import Service
 
-FileFormat = Literal["csv", "parquet"]
 # A generated client reads the schema's first type alone, and takes only this one to mean bytes.
 MEDIA_TYPES = {"parquet": "application/octet-stream", "csv": "text/csv"}
 CHUNK_BYTES = 2**20
@@ -24,12 +23,6 @@ TABLE_RESPONSE: dict[int | str, dict[str, Any]] = {
         },
     }
 }
-
-
-class TableQuery(Options):
-    format: FileFormat = "csv"
-    spreadsheet: bool = False
-    """In CSV, keep text from running as a formula in a spreadsheet. By default, cells are exact."""
 
 
 async def download(

@@ -7,13 +7,12 @@ from typing import Any
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import iter_route_contexts
-from pydantic import ConfigDict
 from sqlalchemy import exc
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from labelflip.errors import InputError, LabelflipError, LimitError, ModelError
-from labelflip.results import Record
+from labelflip.errors import ConflictError, InputError, LabelflipError, LimitError, ModelError, NotFoundError
+from labelflip.wire import FieldError, ProblemDocument
 from labelflip_worker import errors
 from labelflip_worker.logs import log, log_context
 
@@ -25,8 +24,8 @@ STATUSES: dict[type[LabelflipError], int] = {
     InputError: 422,
     ModelError: 422,
     errors.TimeLimitError: 422,
-    errors.NotFoundError: 404,
-    errors.ConflictError: 409,
+    NotFoundError: 404,
+    ConflictError: 409,
     errors.CrashError: 503,
     errors.StorageFullError: 507,
 }
@@ -43,43 +42,6 @@ MEANINGS = {
     503: "The service is busy, or its store does not answer. See `Retry-After`.",
     507: "The server's disk is full.",
 }
-
-
-class FieldError(Record):
-    field: str
-    """Where the fault is, such as `body.label.column`."""
-    message: str
-
-
-class ProblemDocument(Record):
-    """An error, as RFC 9457 describes."""
-
-    model_config = ConfigDict(
-        json_schema_extra={
-            "examples": [
-                {
-                    "type": "about:blank",
-                    "title": "Not Found",
-                    "status": 404,
-                    "code": "job_not_found",
-                    "detail": errors.not_found("job").message,
-                    "request_id": "9d2b6c1e0f4a7385",
-                    "errors": [],
-                }
-            ]
-        }
-    )
-
-    type: str
-    title: str
-    status: int
-    code: str
-    """A stable name for the cause."""
-    detail: str
-    """The cause and the remedy, for a person to read."""
-    request_id: str
-    """Finds the request in the server's log."""
-    errors: list[FieldError]
 
 
 class HttpError(HTTPException):
@@ -114,11 +76,11 @@ def problem_response(error: Exception) -> Response:
             return _respond(400, "broken_off", "The connection closed before the whole body had arrived.")
     if not isinstance(error, LabelflipError):
         log.error("request failed", exc_info=error)
-    cause = errors.explain(error)
+    cause = errors.public_error(error)
     if isinstance(cause, errors.InternalError) and isinstance(error, exc.OperationalError | exc.TimeoutError):
         return _respond(503, "database_unavailable", "The database does not answer. Try again.", RETRY_SOON)
     status = next((STATUSES[kind] for kind in type(cause).__mro__ if kind in STATUSES), 500)
-    return _respond(status, cause.code, cause.message, RETRY_SOON if status == 503 else None)
+    return _respond(status, cause.code, cause.message, RETRY_SOON if status == 503 else None, kind=cause.kind)
 
 
 def add_problem_handlers(app: FastAPI) -> None:
@@ -152,12 +114,14 @@ def _respond(
     detail: str,
     headers: Mapping[str, str] | None = None,
     fields: list[FieldError] | None = None,
+    kind: str | None = None,
 ) -> Response:
     document = ProblemDocument(
         type="about:blank",
         title=HTTPStatus(status).phrase,
         status=status,
         code=code,
+        kind=kind,
         detail=detail,
         request_id=str(log_context.get().get("request_id", "")),
         errors=fields or [],

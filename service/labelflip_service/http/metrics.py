@@ -9,7 +9,7 @@ from prometheus_client.registry import Collector
 
 from labelflip_worker.store import Store
 from labelflip_worker.store.jobs import count_unfinished
-from labelflip_worker.store.owned import Record
+from labelflip_worker.store.owned import StoredRow
 from labelflip_worker.store.totals import BUCKET_SECONDS, read_totals
 
 
@@ -31,7 +31,7 @@ class Metrics(Collector):
         yield GaugeMetricFamily("labelflip_queue_depth", "Jobs waiting for a worker.", unfinished["queued"])
         yield GaugeMetricFamily("labelflip_jobs_running", "Jobs being computed.", unfinished["running"])
 
-        by_method: dict[str, list[Record]] = defaultdict(list)
+        by_method: dict[str, list[StoredRow]] = defaultdict(list)
         for total in read_totals(self._store):
             by_method[total.method].append(total)
         ended = CounterMetricFamily("labelflip_jobs", "Jobs that have ended.", labels=["method", "status"])

@@ -6,25 +6,27 @@ it up to date, so a process that dies in between loses nothing.
 
 from collections.abc import Sequence
 from functools import lru_cache, partial
+from io import BytesIO
 
 import polars as pl
 from pydantic import TypeAdapter
 from starlette.concurrency import run_in_threadpool
 
-from labelflip.results import Notice
-from labelflip.review.log import LOG_SCHEMA
-from labelflip.review.previous import carry_over, check_continues
-from labelflip.review.roster import Entry, Roster
+from labelflip.errors import NotFoundError
+from labelflip.results import Entry, Notice
+from labelflip.review.log import LOG_SCHEMA, numbered
+from labelflip.review.previous import check_continues, inherit_verdicts
+from labelflip.review.roster import Roster
+from labelflip.tables.store import load_table
 from labelflip.wire import ReviewRequest
 from labelflip_service.http.service import Service
-from labelflip_worker.errors import NotFoundError
 from labelflip_worker.logs import log
 from labelflip_worker.processes.runner import Runner
 from labelflip_worker.store import Store, batches, reviews, verdicts
 from labelflip_worker.store.datasets import check_datasets
 from labelflip_worker.store.idempotency import IdempotencyKey
-from labelflip_worker.store.owned import Record, new_id
-from labelflip_worker.tasks import reviews as tasks
+from labelflip_worker.store.owned import StoredRow, new_id
+from labelflip_worker.tasks.reviews import Snapshot, candidates, make_roster, review_result
 
 MAX_CACHED_ROSTERS = 8
 # A batch is chosen from this many times its size, in case others take the best rows at the same moment.
@@ -34,15 +36,15 @@ _NOTICES = TypeAdapter(list[Notice])
 _catching_up: set[str] = set()
 
 
-def request_of(review: Record) -> ReviewRequest:
+def request_of(review: StoredRow) -> ReviewRequest:
     return ReviewRequest.model_validate_json(review.request_json)
 
 
-def roster_of(store: Store, review: Record) -> Roster:
+def roster_of(store: Store, review: StoredRow) -> Roster:
     return _roster(store, review.id, review.request_json)
 
 
-async def find_review(service: Service, tenant: str, review_id: str) -> Record:
+async def find_review(service: Service, tenant: str, review_id: str) -> StoredRow:
     """The record without its result."""
     return await run_in_threadpool(reviews.get_review, service.store, tenant, review_id)
 
@@ -55,16 +57,16 @@ async def start_review(
         return await service.pool.borrow(partial(_start, service, tenant, request, key))
 
 
-async def current_review(service: Service, tenant: str, review_id: str) -> Record:
+async def current_review(service: Service, tenant: str, review_id: str) -> StoredRow:
     """The whole record, with a result that takes in every verdict stored before this call."""
     store = service.store
 
-    def assess(runner: Runner) -> Record:
+    def assess(runner: Runner) -> StoredRow:
         # Another request may have done the work while this one waited for a process.
         review = reviews.get_review(store, tenant, review_id, with_result=True)
         if review.assessed >= seen.verdicts:
             return review
-        task = partial(tasks.result, _snapshot(store, review), _NOTICES.validate_json(review.notices_json))
+        task = partial(review_result, _snapshot(store, review), _NOTICES.validate_json(review.notices_json))
         return reviews.publish_result(store, review, runner.call(task))
 
     seen = await run_in_threadpool(reviews.get_review, store, tenant, review_id, with_result=True)
@@ -90,13 +92,13 @@ async def catch_up(service: Service, tenant: str, review_id: str) -> None:
         _catching_up.remove(review_id)
 
 
-def store_entries(store: Store, review: Record, entries: Sequence[Entry]) -> int:
+def store_entries(store: Store, review: StoredRow, entries: Sequence[Entry]) -> int:
     """How many were new."""
     return verdicts.add_verdicts(store, review, roster_of(store, review).records(entries)) if entries else 0
 
 
 async def hand_out(
-    service: Service, review: Record, size: int, lease_seconds: float, key: IdempotencyKey | None
+    service: Service, review: StoredRow, size: int, lease_seconds: float, key: IdempotencyKey | None
 ) -> str:
     """The id of a new batch."""
     store = service.store
@@ -106,9 +108,7 @@ async def hand_out(
         while True:
             count *= OFFER_MARGIN
             latest = reviews.get_review(store, review.tenant, review.id)
-            task = partial(
-                tasks.candidates, _snapshot(store, latest), count, batches.handed_out(store, latest)
-            )
+            task = partial(candidates, _snapshot(store, latest), count, batches.handed_out(store, latest))
             rows = runner.call(task)
             offer = batches.Offer(rows, is_all=len(rows) < count)
             if batch_id := batches.add_batch(store, latest, offer, size, lease_seconds, key):
@@ -122,33 +122,32 @@ def _start(
     service: Service, tenant: str, request: ReviewRequest, key: IdempotencyKey | None, runner: Runner
 ) -> str:
     store, limits, review_id = service.store, service.settings.limits, new_id("review")
-    earlier = None
-    if request.previous_review_id is not None:
-        earlier = reviews.get_review(store, tenant, request.previous_review_id)
-        check_continues(request_of(earlier), request)
-    content = runner.call(partial(tasks.make_roster, store.files, request, limits))
+    earlier_id = request.previous_review_id
+    earlier = None if earlier_id is None else reviews.get_review(store, tenant, earlier_id)
+    same_table = earlier is not None and earlier.dataset_id == request.dataset_id
+    if earlier is not None:
+        check_continues(request_of(earlier), request, same_table=same_table)
+    content = runner.call(partial(make_roster, store.files, request, limits))
     carried, notices = [], list[Notice]()
     if earlier is not None:
-        roster, trail = (
-            Roster.load(content, request),
-            [entry for _, entry in verdicts.read_trail(store, earlier)],
-        )
-        same_dataset = earlier.dataset_id == request.dataset_id
-        entries, notices = carry_over(earlier.id, trail, roster, same_dataset=same_dataset)
-        carried = verdicts.numbered(roster.records(entries), LOG_SCHEMA.to_frame())
-    snapshot = tasks.Snapshot(store.files, limits, review_id, request, pl.DataFrame(carried, LOG_SCHEMA))
-    result = runner.call(partial(tasks.result, snapshot, notices))
+        roster = Roster.of(load_table(BytesIO(content)), request)
+        trail = [entry for _, entry in verdicts.read_trail(store, earlier)]
+        entries, notices = inherit_verdicts(earlier.id, trail, roster, same_table=same_table)
+        carried = numbered(roster.records(entries), LOG_SCHEMA.to_frame())
+    snapshot = Snapshot(store.files, limits, review_id, request, pl.DataFrame(carried, LOG_SCHEMA))
+    result = runner.call(partial(review_result, snapshot, notices))
     reviews.add_review(
         store, tenant, reviews.NewReview(review_id, request, content, carried, notices, result), key
     )
     return review_id
 
 
-def _snapshot(store: Store, review: Record) -> tasks.Snapshot:
+def _snapshot(store: Store, review: StoredRow) -> Snapshot:
     log_so_far = verdicts.read_log(store, review)
-    return tasks.Snapshot(store.files, store.settings.limits, review.id, request_of(review), log_so_far)
+    return Snapshot(store.files, store.settings.limits, review.id, request_of(review), log_so_far)
 
 
 @lru_cache(MAX_CACHED_ROSTERS)
 def _roster(store: Store, review_id: str, request_json: str) -> Roster:
-    return Roster.load(reviews.read_roster(store, review_id), ReviewRequest.model_validate_json(request_json))
+    table = load_table(BytesIO(reviews.read_roster(store, review_id)))
+    return Roster.of(table, ReviewRequest.model_validate_json(request_json))

@@ -1,8 +1,7 @@
 """What every router shares: the service, the tenant, strict JSON, paging and common errors."""
 
-from codecs import BOM_UTF8
 from collections.abc import Callable, Coroutine
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.routing import APIRoute
@@ -11,11 +10,9 @@ from pydantic import Field
 from pydantic_core import from_json
 
 from labelflip.options import Options
-from labelflip.results import Record
 from labelflip_service.http.errors import HttpError, documented
 from labelflip_service.http.service import Service
 
-Item = TypeVar("Item")
 Offset = Annotated[int, Field(ge=0, le=2**31 - 1, description="How many items to skip.")]
 
 
@@ -40,17 +37,11 @@ class PageQuery(Options):
     """The most items to give."""
 
 
-class Page(Record, Generic[Item]):
-    total: int
-    """How many items there are on all pages."""
-    items: list[Item]
-
-
 class _StrictJsonRequest(Request):
     async def json(self) -> Any:
         """Python's own parser lets through NaN, half a surrogate pair and endless nesting."""
         try:
-            return from_json((await self.body()).removeprefix(BOM_UTF8), allow_inf_nan=False)
+            return from_json((await self.body()).decode("utf-8-sig"), allow_inf_nan=False)
         except ValueError as error:
             raise HttpError(400, "invalid_json", f"The body is not valid JSON: {error}.") from error
 

@@ -17,7 +17,7 @@ from labelflip_worker.store.attempts import Attempt
 from labelflip_worker.store.datasets import check_datasets
 from labelflip_worker.store.deletion import delete_job
 from labelflip_worker.store.idempotency import IdempotencyKey
-from labelflip_worker.tasks import jobs as tasks
+from labelflip_worker.tasks.jobs import check_job
 
 
 async def submit_job(service: Service, tenant: str, request: JobRequest, key: IdempotencyKey | None) -> str:
@@ -31,7 +31,7 @@ def _submit(
 ) -> str:
     store = service.store
     # The process that checks the request keeps its problem, so an inline job does not build it twice.
-    if runner.call(partial(tasks.check_job, store.files, request, service.settings.limits)):
+    if runner.call(partial(check_job, store.files, request, service.settings.limits)):
         job_id = jobs.add_job(store, tenant, request, key, start=True)
         error = run_attempt(store, runner, service.shutdown, Attempt(job_id, 1), request)
         if isinstance(error, StorageFullError):

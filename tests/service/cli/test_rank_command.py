@@ -13,10 +13,10 @@ import polars as pl
 import pytest
 
 from labelflip import example_table
+from labelflip.files import write_files
 from labelflip.options import Limits, RankOptions, ReadOptions
 from labelflip_service.cli import main, rank_command
 from labelflip_service.cli.flags import flags_of, read_flags
-from labelflip_service.cli.outputs import write_outputs
 from tests.report.pages import Page
 from tests.support.processes import LABELFLIP
 
@@ -187,10 +187,10 @@ def test_a_failed_write_replaces_nothing_and_a_good_one_keeps_the_mode(folder):
         path.write_text("earlier")
         path.chmod(0o600)
     with pytest.raises(OSError, match="No space"):
-        write_outputs({first: lambda file: file.write(b"new"), second: break_off})
+        write_files({first: lambda file: file.write(b"new"), second: break_off})
     assert (first.read_text(), second.read_text()) == ("earlier", "earlier")
     assert len(list(folder.iterdir())) == 3
-    write_outputs({first: lambda file: file.write(b"new")})
+    write_files({first: lambda file: file.write(b"new")})
     assert (first.read_text(), stat.S_IMODE(first.stat().st_mode)) == ("new", 0o600)
 
 

@@ -1,7 +1,6 @@
 import pytest
 
-from labelflip.errors import InputError
-from labelflip_worker.errors import NotFoundError
+from labelflip.errors import InputError, NotFoundError
 from labelflip_worker.store import datasets, discards, schema
 from labelflip_worker.store.files import table_file
 from labelflip_worker.store.idempotency import IdempotencyKey, KeyTakenError, find_resource

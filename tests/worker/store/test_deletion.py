@@ -1,6 +1,6 @@
 import pytest
 
-from labelflip_worker.errors import NotFoundError
+from labelflip.errors import NotFoundError
 from labelflip_worker.store import attempts, datasets, deletion, discards, jobs, schema
 from labelflip_worker.store.deletion import SECONDS_A_DAY
 from labelflip_worker.store.files import ranking_file, table_file

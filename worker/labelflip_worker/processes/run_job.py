@@ -13,14 +13,14 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from labelflip.errors import LabelflipError
 from labelflip.wire import JobRequest
-from labelflip_worker.errors import CrashError, InternalError, StorageFullError, explain
+from labelflip_worker.errors import CrashError, InternalError, StorageFullError, public_error
 from labelflip_worker.logs import log, log_event, logging_with
 from labelflip_worker.processes.runner import Runner
 from labelflip_worker.store import Store, attempts
 from labelflip_worker.store.attempts import Attempt
 from labelflip_worker.store.discards import remove_now
 from labelflip_worker.store.files import ranking_file
-from labelflip_worker.tasks import jobs as tasks
+from labelflip_worker.tasks.jobs import compute_job
 
 
 @dataclass
@@ -75,7 +75,7 @@ def run_attempt(
             log.warning("heartbeat not stored", exc_info=True)
 
     ranking = ranking_file(attempt.job_id, attempt.number)
-    task = partial(tasks.rank, store.files, request, store.settings.limits, ranking)
+    task = partial(compute_job, store.files, request, store.settings.limits, ranking)
     with logging_with(job_id=attempt.job_id, attempt=attempt.number):
         log_event("job started", method=request.method)
         try:
@@ -85,7 +85,7 @@ def run_attempt(
         except LabelflipError as error:
             cause = error
         except SQLAlchemyError as error:
-            if not isinstance(cause := explain(error), StorageFullError):
+            if not isinstance(cause := public_error(error), StorageFullError):
                 raise  # The commit may have gone through, so the ranking must stay.
         remove_now(store, [ranking])
         _record_failure(store, shutdown, attempt, cause)

@@ -22,13 +22,13 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from labelflip.errors import LabelflipError
-from labelflip_worker.errors import CrashError, TimeLimitError, explain
+from labelflip.progress import OnStage
+from labelflip_worker.errors import CrashError, TimeLimitError, public_error
 from labelflip_worker.logs import configure_logging, log, log_context, log_event, logging_with
 from labelflip_worker.processes.forking import process_context
 from labelflip_worker.settings import Settings
 
 T = TypeVar("T")
-Progress = Callable[[str, float], None]
 
 TICK_SECONDS = 0.25
 PROGRESS_SECONDS = 0.05
@@ -48,7 +48,7 @@ class Runner:
         self._closed = False
         self._lock = threading.Lock()
 
-    def call(self, task: Callable[[], T], watch: Progress | None = None) -> T:
+    def call(self, task: Callable[[], T], watch: OnStage | None = None) -> T:
         """Returns `task()`, or raises LabelflipError. The task must pickle, as a function's `partial` does.
 
         With `watch`, the task is given a `progress` argument, and `watch` is told the latest progress every
@@ -93,7 +93,7 @@ class Runner:
                 self._child[0].kill()
 
     def _exchange(
-        self, process: BaseProcess, pipe: Connection, task: Callable[[], object], watch: Progress | None
+        self, process: BaseProcess, pipe: Connection, task: Callable[[], object], watch: OnStage | None
     ) -> tuple[str, Any, int]:
         seconds = self._settings.max_job_seconds
         deadline, tick = time.monotonic() + seconds, time.monotonic() + TICK_SECONDS
@@ -174,10 +174,10 @@ def _perform(task: Callable[[], object]) -> tuple[str, object]:
         return "error", CrashError("worker_lost", "The process ran out of memory.")
     except Exception as error:
         log.exception("task failed")
-        return "error", explain(error)
+        return "error", public_error(error)
 
 
-def _progress_sender(pipe: Connection) -> Progress:
+def _progress_sender(pipe: Connection) -> OnStage:
     lock = threading.Lock()
     last_stage, next_time = "", 0.0
 

@@ -55,11 +55,11 @@ class RedisQueue:
         self._queue.connection.close()
 
 
-def work(url: str, shutdown: Shutdown, run_job: Callable[[str], None]) -> None:
+def take_jobs(url: str, shutdown: Shutdown, run_job: Callable[[str], None]) -> None:
     """Runs an RQ worker until SIGTERM or SIGINT, outlasting any outage of Redis."""
     busy = False
 
-    class Entry(Job):
+    class QueueEntry(Job):
         def perform(self) -> None:
             """Whatever function an entry names, only this runs: Redis cannot choose a worker's code."""
             nonlocal busy
@@ -94,7 +94,11 @@ def work(url: str, shutdown: Shutdown, run_job: Callable[[str], None]) -> None:
             connection = stack.enter_context(_connect(url))
             stack.callback(shutdown.begin_on_signal)  # Between workers, there is no wait to interrupt.
             worker = Worker(
-                [QUEUE_NAME], connection=connection, serializer=JSONSerializer, job_class=Entry, worker_ttl=45
+                [QUEUE_NAME],
+                connection=connection,
+                serializer=JSONSerializer,
+                job_class=QueueEntry,
+                worker_ttl=45,
             )
             # Connections that are already open keep the short timeout, too short to wait for work with.
             connection.connection_pool.disconnect()

@@ -33,5 +33,5 @@ def run_worker(settings: Settings, health_file: Path | None) -> None:
         runner.start()
         with upkeep(store, queue, health_file.touch if health_file else lambda: None):
             log_event("worker ready")
-            rq.work(url, shutdown, partial(run_job, store, runner, shutdown))
+            rq.take_jobs(url, shutdown, partial(run_job, store, runner, shutdown))
     log_event("worker stopped")

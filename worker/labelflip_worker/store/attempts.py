@@ -129,7 +129,7 @@ def end_job(
 ) -> bool:
     now = time.time()
     if error is not None:
-        values["error_json"] = json.dumps({"code": error.code, "message": error.message})
+        values["error_json"] = json.dumps({"code": error.code, "kind": error.kind, "message": error.message})
     end = update(jobs).where(where).values(status=status, stage=status, finished_at=now, **values)
     job = connection.execute(end.returning(jobs.c.id, jobs.c.method, jobs.c.started_at)).first()
     if job is None:

@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 from sqlalchemy import Connection, delete, insert, select
 
-from labelflip_worker.errors import NotFoundError
+from labelflip.errors import NotFoundError
 from labelflip_worker.store import Store
 from labelflip_worker.store.idempotency import IdempotencyKey, forget_key, record_key
-from labelflip_worker.store.owned import Record, is_id, new_id
+from labelflip_worker.store.owned import StoredRow, is_id, new_id
 from labelflip_worker.store.review_schema import batches
 from labelflip_worker.store.reviews import lock_review
 from labelflip_worker.store.verdicts import judged_since
@@ -26,13 +26,13 @@ class Offer:
     is_all: bool  # whether no other row was free
 
 
-def handed_out(store: Store, review: Record) -> pl.Series:
+def handed_out(store: Store, review: StoredRow) -> pl.Series:
     with store.database.read() as connection:
         return _handed_out(store, connection, review)
 
 
 def add_batch(
-    store: Store, review: Record, offer: Offer, size: int, lease_seconds: float, key: IdempotencyKey | None
+    store: Store, review: StoredRow, offer: Offer, size: int, lease_seconds: float, key: IdempotencyKey | None
 ) -> str | None:
     """The batch's id, or None if others have meanwhile taken so many of the rows that it would be short."""
     with store.database.write() as connection:
@@ -55,7 +55,7 @@ def add_batch(
     return batch_id
 
 
-def get_batch(store: Store, review: Record, batch_id: str) -> Record:
+def get_batch(store: Store, review: StoredRow, batch_id: str) -> StoredRow:
     query = select(batches).where(is_id(batches.c.id, batch_id), batches.c.review_id == review.id)
     with store.database.read() as connection:
         if (batch := connection.execute(query).first()) is None:
@@ -63,7 +63,7 @@ def get_batch(store: Store, review: Record, batch_id: str) -> Record:
     return batch
 
 
-def delete_batch(store: Store, review: Record, batch_id: str) -> None:
+def delete_batch(store: Store, review: StoredRow, batch_id: str) -> None:
     query = delete(batches).where(is_id(batches.c.id, batch_id), batches.c.review_id == review.id)
     with store.database.write() as connection:
         lock_review(connection, review)
@@ -72,7 +72,7 @@ def delete_batch(store: Store, review: Record, batch_id: str) -> None:
         forget_key(connection, batch_id)
 
 
-def _handed_out(store: Store, connection: Connection, review: Record) -> pl.Series:
+def _handed_out(store: Store, connection: Connection, review: StoredRow) -> pl.Series:
     query = select(batches.c.row_indices).where(
         batches.c.review_id == review.id, batches.c.expires_at > store.database.now
     )

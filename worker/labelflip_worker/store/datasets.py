@@ -12,7 +12,7 @@ from labelflip_worker.store import Store
 from labelflip_worker.store.discards import discard_later, keep, remove_now
 from labelflip_worker.store.files import table_file
 from labelflip_worker.store.idempotency import IdempotencyKey, KeyTakenError, record_key
-from labelflip_worker.store.owned import Record, get_owned, list_owned, new_id
+from labelflip_worker.store.owned import StoredRow, get_owned, list_owned, new_id
 from labelflip_worker.store.schema import datasets
 
 
@@ -48,7 +48,7 @@ def add_dataset(store: Store, tenant: str, dataset: NewDataset, key: Idempotency
         record_key(connection, key, dataset.id, dataset.id)
 
 
-def get_dataset(store: Store, tenant: str, dataset_id: str) -> Record:
+def get_dataset(store: Store, tenant: str, dataset_id: str) -> StoredRow:
     with store.database.read() as connection:
         return get_owned(connection, datasets, tenant, dataset_id)
 
@@ -61,6 +61,6 @@ def check_datasets(store: Store, tenant: str, dataset_ids: Sequence[str | None])
                 get_owned(connection, datasets, tenant, dataset_id, select(datasets.c.id))
 
 
-def list_datasets(store: Store, tenant: str, offset: int, limit: int) -> tuple[int, Sequence[Record]]:
+def list_datasets(store: Store, tenant: str, offset: int, limit: int) -> tuple[int, Sequence[StoredRow]]:
     with store.database.read() as connection:
         return list_owned(connection, datasets, tenant, select(datasets), offset, limit)

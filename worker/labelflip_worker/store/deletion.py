@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from sqlalchemy import ColumnElement, Connection, Table, delete, exists, select
 
-from labelflip_worker.errors import ConflictError
+from labelflip.errors import ConflictError
 from labelflip_worker.logs import log_event
 from labelflip_worker.store import Store
 from labelflip_worker.store.discards import discard_later, remove_now

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from labelflip_worker.errors import NotFoundError
+from labelflip.errors import NotFoundError
 
 
 def table_file(dataset_id: str) -> str:

@@ -2,21 +2,19 @@
 
 import time
 from collections.abc import Collection, Sequence
-from typing import Literal
 
 from sqlalchemy import func, insert, select
 from sqlalchemy.exc import IntegrityError
 
-from labelflip.wire import JobRequest
-from labelflip_worker.errors import ConflictError, not_found
+from labelflip.errors import ConflictError
+from labelflip.wire import UNFINISHED, JobRequest, Status
+from labelflip_worker.errors import not_found
 from labelflip_worker.store import Store
 from labelflip_worker.store.attempts import QUEUED, end_job, started
 from labelflip_worker.store.idempotency import IdempotencyKey, record_key
-from labelflip_worker.store.owned import Record, get_owned, is_id, list_owned, new_id
+from labelflip_worker.store.owned import StoredRow, get_owned, is_id, list_owned, new_id
 from labelflip_worker.store.schema import jobs
 
-Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
-UNFINISHED = ("queued", "running")
 SUMMARY = select(*(column for column in jobs.c if column.name not in ("request_json", "result_json")))
 
 
@@ -48,12 +46,12 @@ def add_job(
     return job_id
 
 
-def get_job(store: Store, tenant: str, job_id: str) -> Record:
+def get_job(store: Store, tenant: str, job_id: str) -> StoredRow:
     with store.database.read() as connection:
         return get_owned(connection, jobs, tenant, job_id)
 
 
-def get_succeeded_job(store: Store, tenant: str, job_id: str, *, with_result: bool = True) -> Record:
+def get_succeeded_job(store: Store, tenant: str, job_id: str, *, with_result: bool = True) -> StoredRow:
     """The job, or ConflictError if it has no result."""
     with store.database.read() as connection:
         job = get_owned(connection, jobs, tenant, job_id, None if with_result else SUMMARY)
@@ -71,7 +69,7 @@ def get_succeeded_job(store: Store, tenant: str, job_id: str, *, with_result: bo
 
 def list_jobs(
     store: Store, tenant: str, dataset_id: str | None, status: Status | None, offset: int, limit: int
-) -> tuple[int, Sequence[Record]]:
+) -> tuple[int, Sequence[StoredRow]]:
     query = SUMMARY
     if dataset_id is not None:
         query = query.where(is_id(jobs.c.dataset_id, dataset_id))

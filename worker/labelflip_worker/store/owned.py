@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, Row, Select, Table, false, fun
 from labelflip_worker.errors import not_found
 
 ID_PATTERN = re.compile(r"[a-z]+_[0-9a-f]{24}")
-Record = Row[*tuple[Any, ...]]
+StoredRow = Row[*tuple[Any, ...]]
 Query = Select[*tuple[Any, ...]]
 
 
@@ -25,7 +25,7 @@ def is_id(column: ColumnElement[str], value: str) -> ColumnElement[bool]:
 
 def get_owned(
     connection: Connection, table: Table, tenant: str, record_id: str, query: Query | None = None
-) -> Record:
+) -> StoredRow:
     """The record, or NotFoundError. `query` narrows the columns or takes a lock."""
     query = select(table) if query is None else query
     record = connection.execute(query.where(is_id(table.c.id, record_id), table.c.tenant == tenant)).first()
@@ -36,7 +36,7 @@ def get_owned(
 
 def list_owned(
     connection: Connection, table: Table, tenant: str, query: Query, offset: int, limit: int
-) -> tuple[int, Sequence[Record]]:
+) -> tuple[int, Sequence[StoredRow]]:
     """How many records match, and one page of them, newest first."""
     query = query.where(table.c.tenant == tenant)
     total = connection.execute(query.with_only_columns(func.count(table.c.id))).scalar_one()

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from sqlalchemy.exc import DBAPIError
 
-from labelflip_worker.errors import StorageFullError, explain
+from labelflip_worker.errors import StorageFullError, public_error
 
 T = TypeVar("T")
 
@@ -26,7 +26,7 @@ def using_reserve(data_dir: Path, transaction: Callable[[], T]) -> T:
     try:
         return transaction()
     except DBAPIError as error:
-        if not isinstance(explain(error), StorageFullError):
+        if not isinstance(public_error(error), StorageFullError):
             raise
     (data_dir / RESERVE_FILE).unlink(missing_ok=True)
     return transaction()

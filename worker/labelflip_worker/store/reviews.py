@@ -15,7 +15,7 @@ from labelflip.wire import ReviewRequest
 from labelflip_worker.errors import not_found
 from labelflip_worker.store import Store
 from labelflip_worker.store.idempotency import IdempotencyKey, record_key
-from labelflip_worker.store.owned import Record, get_owned, is_id, list_owned
+from labelflip_worker.store.owned import StoredRow, get_owned, is_id, list_owned
 from labelflip_worker.store.review_schema import batches, review_rosters, reviews, verdicts
 from labelflip_worker.store.schema import idempotency_keys
 
@@ -58,19 +58,19 @@ def add_review(store: Store, tenant: str, review: NewReview, key: IdempotencyKey
         record_key(connection, key, review.id, dataset_id)
 
 
-def get_review(store: Store, tenant: str, review_id: str, *, with_result: bool = False) -> Record:
+def get_review(store: Store, tenant: str, review_id: str, *, with_result: bool = False) -> StoredRow:
     with store.database.read() as connection:
         return get_owned(connection, reviews, tenant, review_id, None if with_result else SUMMARY)
 
 
-def lock_review(connection: Connection, review: Record) -> Record:
+def lock_review(connection: Connection, review: StoredRow) -> StoredRow:
     """The review as it is now, and as it will stay until the transaction ends."""
     return get_owned(connection, reviews, review.tenant, review.id, SUMMARY.with_for_update())
 
 
 def list_reviews(
     store: Store, tenant: str, dataset_id: str | None, offset: int, limit: int
-) -> tuple[int, Sequence[Record]]:
+) -> tuple[int, Sequence[StoredRow]]:
     query = SUMMARY if dataset_id is None else SUMMARY.where(is_id(reviews.c.dataset_id, dataset_id))
     with store.database.read() as connection:
         return list_owned(connection, reviews, tenant, query, offset, limit)
@@ -84,7 +84,7 @@ def read_roster(store: Store, review_id: str) -> bytes:
         return bytes(content)
 
 
-def publish_result(store: Store, review: Record, result: ReviewResult) -> Record:
+def publish_result(store: Store, review: StoredRow, result: ReviewResult) -> StoredRow:
     """Stores the result of `review.verdicts` verdicts, unless a later one is there. Gives the record."""
     with store.database.write() as connection:
         stored = get_owned(connection, reviews, review.tenant, review.id, select(reviews).with_for_update())

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from sqlalchemy import Connection, select
 
 from labelflip_worker.store import Store
-from labelflip_worker.store.owned import Record
+from labelflip_worker.store.owned import StoredRow
 from labelflip_worker.store.schema import job_totals as totals
 
 # The stored `bucket` is a position in this list, or its length for anything longer.
@@ -21,6 +21,6 @@ def count_job(store: Store, connection: Connection, method: str, outcome: str, s
     connection.execute(first.on_conflict_do_update(index_elements=list(totals.primary_key), set_=added))
 
 
-def read_totals(store: Store) -> Sequence[Record]:
+def read_totals(store: Store) -> Sequence[StoredRow]:
     with store.database.read() as connection:
         return connection.execute(select(totals)).all()

@@ -1,28 +1,24 @@
 """A review's verdicts: a log that only grows."""
 
-import threading
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import polars as pl
 from sqlalchemy import Connection, insert, select, update
 
-from labelflip.review.log import LOG_SCHEMA, standing
-from labelflip.review.roster import Entry
+from labelflip.results import Entry
+from labelflip.review.log import LOG_SCHEMA, numbered, standing
 from labelflip_worker.errors import not_found
 from labelflip_worker.store import Store
-from labelflip_worker.store.owned import Record
+from labelflip_worker.store.owned import StoredRow
 from labelflip_worker.store.review_schema import reviews, verdicts
 from labelflip_worker.store.reviews import lock_review
 
 MAX_CACHED_LOGS = 32
 
-# By review, least recently used first. Whatever start of a log is here stays true, whoever adds to it.
-_logs: dict[str, pl.DataFrame] = {}
-_logs_lock = threading.Lock()
 
-
-def add_verdicts(store: Store, review: Record, records: Sequence[dict[str, Any]]) -> int:
+def add_verdicts(store: Store, review: StoredRow, records: Sequence[dict[str, Any]]) -> int:
     """Stores those that are new, all or none, and counts them."""
     with store.database.write() as connection:
         review = lock_review(connection, review)
@@ -34,30 +30,18 @@ def add_verdicts(store: Store, review: Record, records: Sequence[dict[str, Any]]
     return len(new)
 
 
-def numbered(records: Sequence[dict[str, Any]], log: pl.DataFrame) -> list[dict[str, Any]]:
-    """The records that repeat neither each other nor the log, numbered to follow it."""
-    same_rows = log.filter(pl.col("row_index").is_in([record["row_index"] for record in records]))
-    seen = set(same_rows.select("row_index", "fingerprint").iter_rows())
-    new: list[dict[str, Any]] = []
-    for record in records:
-        if (key := (record["row_index"], record["fingerprint"])) not in seen:
-            seen.add(key)
-            new.append(record | {"number": len(log) + len(new) + 1})
-    return new
-
-
-def read_log(store: Store, review: Record) -> pl.DataFrame:
+def read_log(store: Store, review: StoredRow) -> pl.DataFrame:
     with store.database.read() as connection:
         return _log(connection, review)
 
 
-def judged_since(connection: Connection, review: Record, number: int) -> pl.Series:
+def judged_since(connection: Connection, review: StoredRow, number: int) -> pl.Series:
     """The rows of the verdicts after this one."""
     return _log(connection, review)["row_index"][number:]
 
 
 def read_trail(
-    store: Store, review: Record, offset: int = 0, limit: int | None = None
+    store: Store, review: StoredRow, offset: int = 0, limit: int | None = None
 ) -> list[tuple[int, Entry]]:
     """Numbers and entries, in order of arrival."""
     last = review.verdicts if limit is None else min(offset + limit, review.verdicts)
@@ -71,7 +55,7 @@ def read_trail(
     return [(number, Entry.model_validate_json(text)) for number, text in records]
 
 
-def read_corrections(store: Store, review: Record) -> list[Entry]:
+def read_corrections(store: Store, review: StoredRow) -> list[Entry]:
     """The standing verdicts that differ from the uploaded label."""
     query = select(verdicts.c.number, verdicts.c.entry_json).where(
         verdicts.c.review_id == review.id, verdicts.c.corrected
@@ -84,9 +68,9 @@ def read_corrections(store: Store, review: Record) -> list[Entry]:
     return [Entry.model_validate_json(texts[number]) for number in numbers]
 
 
-def _log(connection: Connection, review: Record) -> pl.DataFrame:
+def _log(connection: Connection, review: StoredRow) -> pl.DataFrame:
     """The first `review.verdicts` verdicts. Only those that this process has not seen are fetched."""
-    log = _logs.get(review.id, LOG_SCHEMA.to_frame())
+    (log,) = seen = _seen(review.id)
     if len(log) < review.verdicts:
         query = select(*(verdicts.c[name] for name in LOG_SCHEMA)).where(
             verdicts.c.review_id == review.id, verdicts.c.number > len(log)
@@ -95,9 +79,11 @@ def _log(connection: Connection, review: Record) -> pl.DataFrame:
         if not later:
             raise not_found("review")
         log = pl.concat([log, pl.DataFrame(later, LOG_SCHEMA, orient="row")], rechunk=True)
-    with _logs_lock:
-        _logs.pop(review.id, None)
-        _logs[review.id] = log
-        if len(_logs) > MAX_CACHED_LOGS:
-            del _logs[next(iter(_logs))]
+        seen[0] = log
     return log.head(review.verdicts)
+
+
+@lru_cache(MAX_CACHED_LOGS)
+def _seen(review_id: str) -> list[pl.DataFrame]:
+    """Holds the start of a review's log, which stays true whoever adds to it."""
+    return [LOG_SCHEMA.to_frame()]

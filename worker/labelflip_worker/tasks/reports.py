@@ -1,10 +1,10 @@
-"""Pages, as a child process makes them from stored JSON. It has no need of FastAPI, so this imports none."""
+"""Pages, made from stored JSON."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from labelflip import report
-from labelflip.report.provenance import Provenance
+from labelflip.report import Provenance, Run, comparison_report, job_report, review_report
+from labelflip.report.job import LISTED_ROWS
 from labelflip.results import Result, ReviewResult
 from labelflip.wire import JobRequest, ReviewRequest
 from labelflip_worker.store.files import Files
@@ -20,26 +20,24 @@ class Stored:
     provenance: Provenance
 
 
-def job_page(job: Stored, files: Files, ranking_name: str) -> str:
-    run = _run(job)
-    first_rows = read_ranking(files, ranking_name, 0, report.LISTED_ROWS)
-    return report.job_report(run.result, first_rows, run.options, run.provenance)
-
-
-def comparison_page(jobs: Sequence[Stored]) -> str:
-    return report.comparison_report([_run(job) for job in jobs])
+def jobs_page(jobs: Sequence[Stored], files: Files, ranking_name: str) -> str:
+    """The comparison of several jobs, or the report of one, whose ranking has this name."""
+    first, *others = (
+        Run(
+            Result.model_validate_json(job.result_json),
+            JobRequest.model_validate_json(job.request_json),
+            job.provenance,
+        )
+        for job in jobs
+    )
+    if others:
+        return comparison_report([first, *others])
+    return job_report(
+        first.result, read_ranking(files, ranking_name, 0, LISTED_ROWS), first.options, first.provenance
+    )
 
 
 def review_page(review: Stored) -> str:
+    """The report of a review."""
     result = ReviewResult.model_validate_json(review.result_json)
-    return report.review_report(
-        result, ReviewRequest.model_validate_json(review.request_json), review.provenance
-    )
-
-
-def _run(job: Stored) -> "report.Run":
-    result, request = (
-        Result.model_validate_json(job.result_json),
-        JobRequest.model_validate_json(job.request_json),
-    )
-    return report.Run(result, request, job.provenance)
+    return review_report(result, ReviewRequest.model_validate_json(review.request_json), review.provenance)

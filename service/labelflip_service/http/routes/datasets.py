@@ -1,23 +1,21 @@
 """Uploading, listing and deleting tables."""
 
 import json
-from datetime import datetime
 from functools import partial
 from typing import Annotated
 
 from fastapi import Query, Request, Response
-from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
-from labelflip.results import ColumnInfo, Record
+from labelflip.wire import Dataset, Page
 from labelflip_service.http.errors import documented
 from labelflip_service.http.idempotency import KeyHeader, create_once
-from labelflip_service.http.routing import CurrentService, Page, PageQuery, Tenant, api_router
+from labelflip_service.http.routing import CurrentService, PageQuery, Tenant, api_router
 from labelflip_service.http.uploads import UploadOptions, receive_upload
 from labelflip_worker.processes.runner import Runner
 from labelflip_worker.store import datasets, deletion, owned
 from labelflip_worker.store.idempotency import IdempotencyKey
-from labelflip_worker.tasks import jobs as tasks
+from labelflip_worker.tasks.tables import import_table
 
 router = api_router("datasets")
 
@@ -31,18 +29,6 @@ UPLOAD_BODY = {
         "application/octet-stream": {"schema": FILE},
     },
 }
-
-
-class Dataset(Record):
-    id: str = Field(examples=["ds_6f1c0a9b52e84d3fa7c41b08"])
-    name: str = Field(examples=["loans.csv"])
-    created_at: datetime
-    rows: int = Field(examples=[2000])
-    bytes: int
-    """The size of the upload."""
-    sha256: str
-    """The hash of the upload, byte for byte."""
-    columns: list[ColumnInfo]
 
 
 class DatasetPage(Page[Dataset]):
@@ -69,9 +55,7 @@ async def create_dataset(
     def add(key: IdempotencyKey | None, runner: Runner) -> str:
         with datasets.reserve_dataset(store) as dataset_id:
             rows, columns_json = runner.call(
-                partial(
-                    tasks.import_table, store.files, dataset_id, path, upload.name, upload.options, limits
-                )
+                partial(import_table, store.files, dataset_id, path, upload.name, upload.options, limits)
             )
             dataset = datasets.NewDataset(
                 dataset_id, upload.name, rows, upload.bytes, upload.sha256, read_options_json, columns_json
@@ -116,5 +100,5 @@ def delete_dataset(
     deletion.delete_dataset(service.store, tenant, dataset_id, force=force)
 
 
-def _describe(record: owned.Record) -> Dataset:
+def _describe(record: owned.StoredRow) -> Dataset:
     return Dataset.model_validate({**record._asdict(), "columns": json.loads(record.columns_json)})

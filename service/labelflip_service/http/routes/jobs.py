@@ -3,24 +3,19 @@
 import json
 import re
 import time
-from datetime import datetime
 from functools import partial
 from typing import Annotated
 
 from fastapi import Header, Query, Request, Response
-from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
-from labelflip.options import Method
-from labelflip.results import Record, Result
-from labelflip.wire import JobRequest
+from labelflip.wire import UNFINISHED, Job, JobRequest, JobSummary, Page, Progress, Status
 from labelflip_service.http.errors import documented
 from labelflip_service.http.idempotency import KeyHeader, create_once
-from labelflip_service.http.routing import CurrentService, Page, PageQuery, Tenant, api_router, json_response
+from labelflip_service.http.routing import CurrentService, PageQuery, Tenant, api_router, json_response
 from labelflip_service.http.service import Service
 from labelflip_service.http.submission import submit_job
 from labelflip_worker.store import deletion, jobs, owned
-from labelflip_worker.store.jobs import UNFINISHED, Status
 
 router = api_router("jobs")
 
@@ -32,43 +27,6 @@ Prefer = Annotated[
 ]
 WAIT_PREFERENCE = re.compile(r'(?:^|[,;])\s*wait\s*=\s*"?([0-9]+(?:\.[0-9]+)?)', re.IGNORECASE)
 POLL_AGAIN = {"Retry-After": "1"}
-
-
-class Progress(Record):
-    stage: str = Field(examples=["succeeded"])
-    fraction: float = Field(examples=[1.0])
-    """From 0 to 1."""
-
-
-class JobError(Record):
-    code: str
-    """A stable name for the cause."""
-    message: str
-
-
-class JobSummary(Record):
-    id: str = Field(examples=["job_0b7e4c5d91a2f3686d0e1c27"])
-    status: Status
-    progress: Progress
-    dataset_id: str
-    method: Method
-    attempts: int
-    """How many times the job has been started."""
-    created_at: datetime
-    started_at: datetime | None
-    """When the latest attempt started."""
-    finished_at: datetime | None
-    error: JobError | None
-    """Why the job failed."""
-    versions: dict[str, str] | None
-    """The software that computed the result."""
-
-
-class Job(JobSummary):
-    request: JobRequest
-    """With every default filled in."""
-    result: Result | None
-    """Present once the job has succeeded."""
 
 
 class JobPage(Page[JobSummary]):
@@ -145,7 +103,7 @@ def _deadline(service: Service, prefer: str | None) -> float:
 
 async def _awaited_job(
     request: Request, service: Service, tenant: str, job_id: str, deadline: float
-) -> owned.Record:
+) -> owned.StoredRow:
     job = await run_in_threadpool(jobs.get_job, service.store, tenant, job_id)
     if job.status in UNFINISHED and time.monotonic() < deadline:
         await service.waiter.wait(job_id, deadline, request.is_disconnected)
@@ -153,7 +111,7 @@ async def _awaited_job(
     return job
 
 
-def _summarise(job: owned.Record) -> JobSummary:
+def _summarise(job: owned.StoredRow) -> JobSummary:
     return JobSummary.model_validate(
         {
             **job._asdict(),
@@ -165,7 +123,7 @@ def _summarise(job: owned.Record) -> JobSummary:
     )
 
 
-def _respond(job: owned.Record, status: int = 200, **headers: str) -> Response:
+def _respond(job: owned.StoredRow, status: int = 200, **headers: str) -> Response:
     """A Job, with the stored request and result spliced in as text."""
     summary = _summarise(job).model_dump_json().removesuffix("}")
     body = f'{summary},"request":{job.request_json},"result":{job.result_json or "null"}}}'

@@ -13,9 +13,9 @@ from starlette.concurrency import run_in_threadpool
 
 from labelflip.errors import InputError
 from labelflip.options import Options
-from labelflip.results import Record
+from labelflip.results import Channel, Entry, Record
 from labelflip.review import label_studio
-from labelflip.review.roster import Entry, Fault, Source
+from labelflip.review.roster import Fault
 from labelflip.wire import JobRequest
 from labelflip_service.http import reviewing
 from labelflip_service.http.errors import documented
@@ -27,6 +27,7 @@ from labelflip_worker.store import Store, batches, owned, reviews
 from labelflip_worker.store.datasets import get_dataset
 from labelflip_worker.store.files import ranking_file
 from labelflip_worker.store.jobs import get_succeeded_job
+from labelflip_worker.tasks.jobs import ranking_predictions
 
 router = api_router("Label Studio")
 
@@ -84,7 +85,7 @@ async def get_ranking_predictions(
     job = await run_in_threadpool(get_succeeded_job, service.store, tenant, job_id)
     label_studio.check_keyed_by_task(JobRequest.model_validate_json(job.request_json))
     ranking = ranking_file(job.id, job.attempt)
-    task = partial(label_studio.ranking_predictions, service.store.files, ranking, query.limit, job.id)
+    task = partial(ranking_predictions, service.store.files, ranking, query.limit, job.id)
     return json_response(await service.pool.call(task))
 
 
@@ -145,17 +146,17 @@ async def receive_export(
     return await run_in_threadpool(_record, store, review, harvest, "label_studio_export")
 
 
-def _review_of_tasks(store: Store, tenant: str, review_id: str) -> owned.Record:
+def _review_of_tasks(store: Store, tenant: str, review_id: str) -> owned.StoredRow:
     review = reviews.get_review(store, tenant, review_id)
     label_studio.check_keyed_by_task(reviewing.request_of(review))
     return review
 
 
-def _control(review: owned.Record, query: AnswerQuery) -> str:
+def _control(review: owned.StoredRow, query: AnswerQuery) -> str:
     return query.from_name or reviewing.request_of(review).label.column
 
 
-def _record(store: Store, review: owned.Record, harvest: label_studio.Harvest, source: Source) -> Receipt:
+def _record(store: Store, review: owned.StoredRow, harvest: label_studio.Harvest, source: Channel) -> Receipt:
     """A project has tasks and answers that the review does not know, and they must not hold up the rest."""
     resolved = reviewing.roster_of(store, review).resolve(harvest.verdicts, source)
     entries = [entry for entry in resolved if isinstance(entry, Entry)]

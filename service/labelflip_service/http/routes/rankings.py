@@ -7,35 +7,18 @@ from fastapi import Query, Response
 from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
-from labelflip.errors import OptionsError
-from labelflip.options import Options, Value
-from labelflip.results import RankingHead, Record, Stop
-from labelflip.wire import JobRequest
-from labelflip_service.http.downloads import TABLE_RESPONSE, TableQuery, download
+from labelflip.options import Options
+from labelflip.results import RankingHead, Stop, flips_to_make
+from labelflip.wire import CorrectedQuery, JobRequest, Page, RankedRow
+from labelflip_service.http.downloads import TABLE_RESPONSE, download
 from labelflip_service.http.errors import documented
-from labelflip_service.http.routing import CurrentService, Offset, Page, Tenant, api_router, json_response
-from labelflip_worker.errors import ConflictError
+from labelflip_service.http.routing import CurrentService, Offset, Tenant, api_router, json_response
 from labelflip_worker.store.files import ranking_file
 from labelflip_worker.store.jobs import get_succeeded_job
 from labelflip_worker.store.rankings import read_page
-from labelflip_worker.tasks import jobs as tasks
+from labelflip_worker.tasks.jobs import export_flipped, export_ranking
 
 router = api_router("jobs")
-
-
-class RankedRow(Record):
-    rank: int
-    """From 1."""
-    index: int
-    """The row's 0-based position in the uploaded table."""
-    id: Value | None
-    """The row's value of `id_column`."""
-    score: float | None
-    label: Value = Field(examples=["no"])
-    suggested_label: Value = Field(examples=["yes"])
-    group: Value | None = Field(examples=["female"])
-    probability_wrong: float | None
-    """The original model's probability for the other label."""
 
 
 class RankingPage(Page[RankedRow]):
@@ -50,11 +33,6 @@ class RankingQuery(Options):
     """`csv` gives the whole ranking, whatever `offset` and `limit` say."""
     spreadsheet: bool = True
     """In CSV, keep text from running as a formula in a spreadsheet. `false` gives the exact cells."""
-
-
-class CorrectedQuery(TableQuery):
-    flips: int | None = Field(default=None, ge=0)
-    """How many labels to flip, from the top of the ranking; by default, as many as at the stop."""
 
 
 class _StopAndTotal(BaseModel):
@@ -77,7 +55,7 @@ async def get_ranking(
     job = await run_in_threadpool(get_succeeded_job, service.store, tenant, job_id, with_result=False)
     ranking = ranking_file(job.id, job.attempt)
     if query.format == "csv":
-        write = partial(tasks.export_ranking, files, ranking, query.spreadsheet)
+        write = partial(export_ranking, files, ranking, query.spreadsheet)
         return await download(service, write, f"{job.id}-ranking", "csv")
 
     def page_json() -> str:
@@ -95,30 +73,8 @@ async def get_corrected_dataset(
 ) -> Response:
     """The uploaded table with the top of the ranking flipped, and nothing else changed."""
     job = await run_in_threadpool(get_succeeded_job, service.store, tenant, job_id)
-    flips = _flip_count(
-        await run_in_threadpool(_StopAndTotal.model_validate_json, job.result_json), query.flips
-    )
-    write = partial(
-        tasks.export_corrected,
-        service.store.files,
-        JobRequest.model_validate_json(job.request_json),
-        ranking_file(job.id, job.attempt),
-        flips,
-        query.format,
-        query.spreadsheet,
-    )
+    result = await run_in_threadpool(_StopAndTotal.model_validate_json, job.result_json)
+    flips = flips_to_make(result.stop, result.ranking.total, query.flips, "?flips=K")
+    request, ranking = JobRequest.model_validate_json(job.request_json), ranking_file(job.id, job.attempt)
+    write = partial(export_flipped, service.store.files, request, ranking, flips, query)
     return await download(service, write, f"{job.id}-{flips}-flips", query.format)
-
-
-def _flip_count(result: _StopAndTotal, asked: int | None) -> int:
-    if asked is None and not result.stop.reached:
-        raise ConflictError(
-            "stop_not_reached",
-            "No count of flips gave a useful model with a gap within the tolerance, so there is no default. "
-            f"Choose a count with ?flips=K; the fairest was {result.stop.flips}.",
-        )
-    if asked is not None and asked > result.ranking.total:
-        raise OptionsError(
-            "too_many_flips", f"flips can be at most {result.ranking.total}, the number of ranked rows."
-        )
-    return result.stop.flips if asked is None else asked

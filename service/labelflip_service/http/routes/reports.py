@@ -24,9 +24,8 @@ from labelflip_worker.store import Store
 from labelflip_worker.store.datasets import get_dataset
 from labelflip_worker.store.files import ranking_file
 from labelflip_worker.store.jobs import get_succeeded_job
-from labelflip_worker.store.owned import Record
-from labelflip_worker.tasks import reports as report_tasks
-from labelflip_worker.tasks.reports import Stored
+from labelflip_worker.store.owned import StoredRow
+from labelflip_worker.tasks.reports import Stored, jobs_page, review_page
 
 job_router, review_router = api_router("jobs"), api_router("reviews")
 
@@ -63,9 +62,7 @@ async def get_job_report(
                 "These jobs rank different datasets. GET /v1/jobs?dataset_id=ID lists the jobs on one.",
             )
         jobs = [_stored_job(store, tenant, job) for job in (first, *others)]
-        if others:
-            return partial(report_tasks.comparison_page, jobs)
-        return partial(report_tasks.job_page, jobs[0], store.files, ranking_file(first.id, first.attempt))
+        return partial(jobs_page, jobs, store.files, ranking_file(first.id, first.attempt))
 
     return await _page(service, await run_in_threadpool(prepare))
 
@@ -83,14 +80,14 @@ async def get_review_report(service: CurrentService, tenant: Tenant, review_id: 
     table, validation, test = await run_in_threadpool(_sources, service.store, tenant, dataset_ids)
     provenance = Provenance(table, validation, test, review.id, datetime.now(UTC))
     stored = Stored(review.request_json, review.result_json, provenance)
-    return await _page(service, partial(report_tasks.review_page, stored))
+    return await _page(service, partial(review_page, stored))
 
 
 async def _page(service: Service, make: Callable[[], str]) -> HTMLResponse:
     return HTMLResponse(await service.pool.call(make), headers=HEADERS)
 
 
-def _stored_job(store: Store, tenant: str, job: Record) -> Stored:
+def _stored_job(store: Store, tenant: str, job: StoredRow) -> Stored:
     table, validation, test = _sources(
         store, tenant, JobRequest.model_validate_json(job.request_json).dataset_ids
     )
@@ -103,5 +100,5 @@ def _sources(store: Store, tenant: str, dataset_ids: tuple[str | None, ...]) -> 
     return [None if each is None else _source(get_dataset(store, tenant, each)) for each in dataset_ids]
 
 
-def _source(dataset: Record) -> Source:
+def _source(dataset: StoredRow) -> Source:
     return Source(dataset.name, dataset.sha256, ReadOptions.model_validate_json(dataset.read_options_json))

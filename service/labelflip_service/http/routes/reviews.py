@@ -1,45 +1,35 @@
 """Starting a review, handing out its rows, and taking verdicts."""
 
-from datetime import datetime
 from functools import partial
 from typing import Annotated
 
 from fastapi import Query, Request, Response
-from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
-from labelflip.options import Options, Value, Verdict
-from labelflip.results import Record, ReviewResult
+from labelflip.options import BatchRequest
+from labelflip.results import RecordedVerdict
 from labelflip.review.log import standing
-from labelflip.review.roster import Entry
-from labelflip.wire import ReviewRequest
+from labelflip.review.roster import corrections
+from labelflip.wire import (
+    Batch,
+    BatchHead,
+    Page,
+    Review,
+    ReviewHead,
+    ReviewRequest,
+    ReviewSummary,
+    TableQuery,
+    VerdictsRequest,
+)
 from labelflip_service.http import reviewing
-from labelflip_service.http.downloads import TABLE_RESPONSE, TableQuery, download
+from labelflip_service.http.downloads import TABLE_RESPONSE, download
 from labelflip_service.http.errors import documented
 from labelflip_service.http.idempotency import KeyHeader, create_once
-from labelflip_service.http.routing import CurrentService, Page, PageQuery, Tenant, api_router, json_response
+from labelflip_service.http.routing import CurrentService, PageQuery, Tenant, api_router, json_response
 from labelflip_worker.store import batches, deletion, owned, reviews, verdicts
-from labelflip_worker.tasks import reviews as tasks
+from labelflip_worker.tasks.tables import export_corrected
 
 router = api_router("reviews")
-
-MAX_LEASE_SECONDS = 30 * 86_400
-
-
-class _ReviewHead(Record):
-    id: str = Field(examples=["review_3c9a1f6e07b2d84a5e6c1b90"])
-    created_at: datetime
-    dataset_id: str
-
-
-class ReviewSummary(_ReviewHead):
-    verdicts: int
-    """The length of the audit trail."""
-
-
-class Review(ReviewResult, _ReviewHead):
-    request: ReviewRequest
-    """With every default filled in."""
 
 
 class ReviewPage(Page[ReviewSummary]):
@@ -49,49 +39,6 @@ class ReviewPage(Page[ReviewSummary]):
 class ReviewsQuery(PageQuery):
     dataset_id: str | None = None
     """Only the reviews of this dataset."""
-
-
-class BatchRequest(Options):
-    size: int = Field(default=50, ge=1, le=100_000)
-    """The most rows to hand out."""
-    lease_seconds: float = Field(default=3600, gt=0, le=MAX_LEASE_SECONDS)
-    """How long nobody else is handed them."""
-
-
-class BatchItem(Record):
-    index: int
-    """The row's 0-based position in the uploaded table."""
-    id: Value | None
-    """The row's value of `id_column`."""
-    score: float
-    """How far reviewing the row is expected to close the soft gap."""
-    label: Value = Field(examples=["no"])
-    suggested_label: Value = Field(examples=["yes"])
-    """What the label would be if it is wrong."""
-    group: Value | None = Field(examples=["female"])
-    probability_wrong: float
-    """The chance that a reviewer changes the label, as learnt from the verdicts so far."""
-
-
-class _BatchHead(Record):
-    id: str = Field(examples=["batch_8d40c2a7f19e63b5d0a4e7c1"])
-    expires_at: datetime
-
-
-class Batch(_BatchHead):
-    items: list[BatchItem]
-    """Best first. Empty if every row has a verdict or is handed out."""
-
-
-class VerdictsRequest(Options):
-    verdicts: list[Verdict]
-
-
-class RecordedVerdict(Entry):
-    number: int
-    """Its place in the order of arrival, from 1."""
-    stands: bool
-    """Whether this is the verdict that counts for its row."""
 
 
 class VerdictPage(Page[RecordedVerdict]):
@@ -157,7 +104,7 @@ async def create_batch(
         request, idempotency_key, body.model_dump_json(exclude_defaults=True), hand_out
     )
     batch = await run_in_threadpool(batches.get_batch, service.store, review, batch_id)
-    head = _BatchHead.model_validate(batch._asdict()).model_dump_json().removesuffix("}")
+    head = BatchHead.model_validate(batch._asdict()).model_dump_json().removesuffix("}")
     return json_response(f'{head},"items":{batch.items_json}}}', 201)
 
 
@@ -210,17 +157,12 @@ async def get_reviewed_dataset(
     review = await reviewing.find_review(service, tenant, review_id)
     entries = await run_in_threadpool(verdicts.read_corrections, service.store, review)
     write = partial(
-        tasks.export_corrected,
-        service.store.files,
-        reviewing.request_of(review),
-        {entry.index: entry.label for entry in entries if entry.label is not None},
-        query.format,
-        query.spreadsheet,
+        export_corrected, service.store.files, reviewing.request_of(review), *corrections(entries), query
     )
     return await download(service, write, f"{review.id}-corrected", query.format)
 
 
-def _respond(review: owned.Record, status: int = 200, **headers: str) -> Response:
+def _respond(review: owned.StoredRow, status: int = 200, **headers: str) -> Response:
     """A Review, with the stored request and result spliced in as text."""
-    head = _ReviewHead.model_validate(review._asdict()).model_dump_json().removesuffix("}")
+    head = ReviewHead.model_validate(review._asdict()).model_dump_json().removesuffix("}")
     return json_response(f'{head},"request":{review.request_json},{review.result_json[1:]}', status, headers)

@@ -1,0 +1,25 @@
+"""How a result shows itself."""
+
+from abc import ABC, abstractmethod
+from html import escape
+
+from labelflip.wording import visible
+
+
+class Reported(ABC):
+    """It prints as one sentence, and a notebook shows its report."""
+
+    @abstractmethod
+    def report(self) -> str:
+        """The report: one HTML page that needs nothing else."""
+
+    @abstractmethod
+    def _answer(self) -> str: ...
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {visible(self._answer())}>"
+
+    def _repr_html_(self) -> str:
+        # In a frame of its own, the page's styles cannot reach the notebook.
+        frame = f'<iframe sandbox title="Report" width="100%" height="720" srcdoc="{escape(self.report())}">'
+        return f"<p>{escape(visible(self._answer()))}</p>{frame}</iframe>"

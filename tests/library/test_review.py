@@ -1,0 +1,103 @@
+"""Reviews from Python. The reviewers are simulated."""
+
+import zipfile
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from pydantic import ValidationError
+
+import labelflip
+from tests.support.client import EXAMPLE_REQUEST
+
+TABLE = labelflip.example_table(600)
+
+
+def test_verdicts_come_as_dicts_or_as_either_kind_of_frame(either):
+    review = either.review(TABLE, **EXAMPLE_REQUEST)
+    batch = review.next_batch(9).with_columns(label="suggested_label")
+    review.record(batch[:3])
+    review.record(batch[3:6].select("id", "label").to_pandas().assign(reviewer=["a", None, "b"]))
+    review.record(
+        {"index": index, "label": label} for index, label in batch[6:8]["index", "label"].to_numpy()
+    )
+    result = review.record([{"index": np.int64(batch["index"][8]), "abstain": np.True_}])
+    assert (result.reviewed, result.corrected, result.abstained) == (8, 8, 1)
+    assert (review.corrected()["approved"] != TABLE["approved"]).arg_true().to_list() == sorted(
+        batch["index"][:8]
+    )
+
+
+def test_a_column_that_is_not_understood_is_refused(either):
+    """Passing over `verdict` would confirm every label that the reviewers had changed."""
+    review = either.review(TABLE, **EXAMPLE_REQUEST)
+    with pytest.raises(ValidationError, match="verdict"):
+        review.record(review.next_batch(5).with_columns(verdict="suggested_label"))
+
+
+def test_one_bad_verdict_stores_none_and_a_repeat_adds_none(either):
+    review, good = either.review(TABLE, **EXAMPLE_REQUEST), {"index": 1, "label": "YES"}
+    with pytest.raises(labelflip.InputError, match=r"verdicts\[1\]"):
+        review.record([good, {"index": 2, "label": "maybe"}])
+    assert (review.verdicts, review.result.reviewed) == ([], 0)
+    assert review.corrected().equals(TABLE)
+    assert review.record([good]) == review.record([good]) == review.record([])
+    assert [(each.number, each.label, each.stands) for each in review.verdicts] == [(1, "yes", True)]
+
+
+def test_rows_are_held_until_their_lease_ends():
+    review = labelflip.Review(TABLE, **EXAMPLE_REQUEST)
+    first = review.next_batch(20, lease_seconds=1e-6)
+    assert review.next_batch(10).equals(first[:10])
+    assert review.next_batch(10).equals(first[10:])
+
+
+def awkward_frame():
+    frame = TABLE.to_pandas().astype({"approved": "category", "age": "uint8"}).set_index("applicant_id")
+    return frame.assign(month=pd.period_range("2000-01", periods=600, freq="M"))
+
+
+@pytest.mark.parametrize("kind", ["pandas", "polars", "file"])
+def test_a_saved_review_goes_on_as_if_it_had_never_stopped(tmp_path, kind):
+    TABLE.write_csv(path := tmp_path / "loans.csv")
+    table = {"pandas": awkward_frame(), "polars": TABLE, "file": path}[kind]
+    review = labelflip.Review(table, **EXAMPLE_REQUEST, test=labelflip.example_table(300, seed=1))
+    for _ in range(2):
+        review.record(review.next_batch(20).with_columns(label="suggested_label")[:15])
+        review.save(tmp_path / "loans.review")
+    path.unlink()
+    loaded = labelflip.Review.load(str(tmp_path / "loans.review"))
+    assert (loaded.result, loaded.verdicts) == (review.result, review.verdicts)
+    batch = review.next_batch(20)
+    assert loaded.next_batch(20).equals(batch)
+    assert loaded.record(batch) == review.record(batch)
+    assert loaded.corrected().equals(review.corrected())
+    assert ("loans.csv" in loaded.report()) == (kind == "file")
+
+
+def test_a_column_of_mixed_types_is_saved_as_text(tmp_path):
+    frame = TABLE.to_pandas().assign(code=[1, "a", 2.5] * 200)
+    labelflip.Review(frame, **EXAMPLE_REQUEST).save(tmp_path / "saved")
+    assert labelflip.Review.load(tmp_path / "saved").corrected()["code"][:3].tolist() == ["1", "a", "2.5"]
+
+
+def test_saving_replaces_nothing_but_a_saved_review(tmp_path):
+    TABLE.write_csv(path := tmp_path / "loans.csv")
+    review = labelflip.Review(path, **EXAMPLE_REQUEST)
+    for target in (path, tmp_path, tmp_path / "absent" / "saved"):
+        with pytest.raises(labelflip.OptionsError, match="Cannot write"):
+            review.save(target)
+    assert pl.read_csv(path).equals(TABLE)
+
+
+def test_only_a_whole_review_of_a_known_version_loads(tmp_path):
+    labelflip.Review(TABLE, **EXAMPLE_REQUEST).save(saved := tmp_path / "saved")
+    with zipfile.ZipFile(saved) as old, zipfile.ZipFile(tmp_path / "newer", "w") as new:
+        for name in old.namelist():
+            content = old.read(name)
+            new.writestr(name, content.replace(b'"version":1', b'"version":2') if "json" in name else content)
+    saved.write_bytes(saved.read_bytes()[:-200])
+    for name in ("saved", "newer", "absent"):
+        with pytest.raises(labelflip.TableError):
+            labelflip.Review.load(tmp_path / name)
