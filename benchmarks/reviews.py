@@ -27,10 +27,12 @@ from labelflip.options import RankOptions
 from labelflip.problem import Problem, Role
 from labelflip.problem.build import build_problem
 from labelflip.ranking.methods import METHODS
+from labelflip.ranking.order import Task
 from labelflip.review.assessment import Assessment, Assessor
 from labelflip.review.log import Standing
 from labelflip.tables.read import read_table
 from labelflip.threads import one_blas_thread
+from tests.oracle import as_array
 
 RANKINGS = ("cleanlab", "static ExpU", "review")
 BATCHES = 100  # Each holds 1% of the training rows.
@@ -109,7 +111,10 @@ class Trial:
         favorable[clean.train] = truth ^ errors
         assessor = Assessor.of(replace(clean.problem, favorable=favorable), options)
         noisy = assessor.experiment
-        orders = [cleanlab_order(noisy, seed), METHODS["expu"].rank(noisy, options, lambda _: None).order]
+        orders = [
+            cleanlab_order(noisy, seed),
+            METHODS["expu"].rank(Task(noisy, options, lambda _: None)).order,
+        ]
         return cls(assessor, truth, soft_test_gaps(clean, clean.influence.fit.theta)[0], orders)
 
     def static_gaps(self, order: Ints, answers: Bools) -> Iterator[float]:
@@ -171,7 +176,7 @@ def soft_test_gaps(experiment: Experiment, thetas: Floats) -> list[float]:
 def cleanlab_order(noisy: Experiment, seed: int) -> Ints:
     """Its default score, self-confidence, on five-fold out-of-sample probabilities of the same model."""
     features, labels = (
-        noisy.learner.objective.design.to_array()[noisy.learner.pattern, 1:],
+        as_array(noisy.learner.objective.design)[noisy.learner.pattern, 1:],
         noisy.labels.astype(int),
     )
     model = LogisticRegression(C=noisy.options.model.C, solver="newton-cholesky")

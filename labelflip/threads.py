@@ -15,7 +15,7 @@ import numpy as np
 import scipy.linalg  # noqa: F401  # SciPy brings its own BLAS, which must be loaded to be limited.
 from threadpoolctl import ThreadpoolController
 
-Item = TypeVar("Item")
+Input = TypeVar("Input")
 Answer = TypeVar("Answer")
 
 _MAX_THREADS = 8
@@ -34,7 +34,7 @@ def _blas() -> tuple[ThreadpoolController, int]:
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """For a block that fits models. The limit is process-wide, and lifted when the last caller leaves."""
+    """Limits BLAS to one thread while models are fitted, until the last of several callers leaves."""
     global _holders
     # glibc hands freed memory back to the system unless it has seen a block this large freed. Faulting each
     # pass's temporaries in again would take a third of the time. The block is never touched, so it is free.
@@ -53,15 +53,16 @@ def one_blas_thread() -> Iterator[None]:
 
 
 def side_by_side(
-    first: Callable[[], Item], second: Callable[[], Answer], *, worthwhile: bool
-) -> tuple[Item, Answer]:
+    first: Callable[[], Input], second: Callable[[], Answer], *, worthwhile: bool
+) -> tuple[Input, Answer]:
+    """The answers of two tasks, which run at once if that is `worthwhile`."""
     tasks: list[Callable[[], Any]] = [first, second]
     one, other = in_parallel(lambda task: task(), tasks, worthwhile=worthwhile)
     return one, other
 
 
-def in_parallel(task: Callable[[Item], Answer], items: Sequence[Item], *, worthwhile: bool) -> list[Answer]:
-    """Small tasks are not `worthwhile`: they hold the GIL most of the time."""
+def in_parallel(task: Callable[[Input], Answer], items: Sequence[Input], *, worthwhile: bool) -> list[Answer]:
+    """The task's answer for each item, on threads if that is `worthwhile`: small tasks hold the GIL."""
     threads = min(_blas()[1], len(items))
     if threads < 2 or not worthwhile:
         return [task(item) for item in items]

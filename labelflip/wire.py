@@ -1,7 +1,7 @@
 """The service's requests and answers, as the service and its client both know them."""
 
 from datetime import datetime
-from typing import Any, Generic, Literal, Self, TypeVar
+from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 
 from pydantic import ConfigDict, Field, model_validator
 
@@ -9,6 +9,7 @@ from labelflip.options import FileFormat, Method, Options, ProblemOptions, RankO
 from labelflip.results import ColumnInfo, Record, Result, ReviewResult
 
 Item = TypeVar("Item")
+Offset = Annotated[int, Field(ge=0, le=2**31 - 1, description="How many items to skip.")]
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 UNFINISHED = ("queued", "running")
 _EXAMPLE: dict[str, Any] = {
@@ -215,3 +216,11 @@ class TableQuery(Options):
 class CorrectedQuery(TableQuery):
     flips: int | None = Field(default=None, ge=0)
     """How many labels to flip, from the top of the ranking; by default, as many as at the stop."""
+
+
+class PageQuery(Options):
+    """Which part of a list to give."""
+
+    offset: Offset = 0
+    limit: int = Field(default=100, ge=1, le=1000)
+    """The most items to give."""

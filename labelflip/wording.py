@@ -15,6 +15,7 @@ _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff
 
 
 def shorten(text: str) -> str:
+    """The text, cut to a length that suits a message."""
     return text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "…"
 
 
@@ -30,12 +31,14 @@ def well_formed(text: str) -> str:
 
 
 def listing(values: Collection[object]) -> str:
+    """The first few values, quoted, and how many more there are."""
     shown = ", ".join(quote(value) for value in islice(values, _LONGEST_LIST))
     more = len(values) - _LONGEST_LIST
     return f"{shown} and {more:,} more" if more > 0 else shown
 
 
 def tidy(name: str) -> str:
+    """A column's name with single spaces, nothing invisible around it, and accents in one form."""
     return " ".join(unicodedata.normalize("NFC", well_formed(name)).replace("\0", "").strip(BLANKS).split())
 
 
@@ -45,6 +48,7 @@ def visible(text: str) -> str:
 
 
 def json_text(value: object) -> str:
+    """A cell that holds a list or an object, as JSON."""
     return json.dumps(
         value,
         ensure_ascii=False,

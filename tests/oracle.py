@@ -128,3 +128,7 @@ class Oracle:
 
 def scores_by_index(outcome):
     return dict(outcome.ranking.select("index", "score").iter_rows())
+
+
+def as_array(design):
+    return np.hstack([design.dense, (design.lookup @ design.levels).toarray()])

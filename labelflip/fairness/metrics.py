@@ -1,4 +1,4 @@
-"""Fairness metrics. Each is defined once, as the group rates that it compares.
+"""Fairness metrics. A new one is its rates in RATES, and its name in `options.Metric`.
 
 Every rate is a ratio of two tallies kept for each group and label: `totals`, how many rows there are, and
 `passed`, how many get a favourable decision. Tallying probabilities instead gives the soft rate, and the
@@ -29,6 +29,7 @@ class Rate:
     among_passed: Floats
 
     def denominator(self, passed: Floats, totals: Floats) -> Floats:
+        """How many rows each group's rate is taken over."""
         return totals @ self.among_rows + passed @ self.among_passed
 
     def of(self, passed: Floats, totals: Floats) -> Floats:
@@ -41,7 +42,7 @@ class Rate:
         return np.nan_to_num(ratio(numerator, self.denominator(passed, totals)[:, None]))
 
     def hessian(self, passed: Floats, totals: Floats) -> Floats:
-        """Of shape (groups, 2, 2)."""
+        """The second derivatives in `passed`, of shape (groups, 2, 2)."""
         outer = self.gradient(passed, totals)[:, :, None] * self.among_passed
         return np.nan_to_num(ratio(-outer - outer.mT, self.denominator(passed, totals)[:, None, None]))
 
@@ -63,6 +64,7 @@ RATES: dict[Metric, tuple[Rate, ...]] = {
 
 
 def ratio(numerator: Floats, denominator: Floats) -> Floats:
+    """The quotient, or NaN where the denominator is 0."""
     return numerator / np.where(denominator > 0, denominator, np.nan)
 
 
@@ -77,6 +79,7 @@ class Fairness:
 
     @classmethod
     def of(cls, metric: Metric, totals: Floats, large_enough: Bools, *, two_sided: bool) -> "Fairness":
+        """Of the groups that are `large_enough`, each rate compares those that have rows to take it over."""
         rates = RATES[metric]
         can_be_defined = np.array([rate.denominator(totals, totals) > 0 for rate in rates])
         return cls(rates, totals, can_be_defined & large_enough, two_sided)
@@ -86,7 +89,7 @@ class Fairness:
         return len(self.rates) == 1 and np.count_nonzero(self.compared) == 2
 
     def group_rates(self, passed: Floats) -> Floats:
-        """Of shape (..., rates, groups)."""
+        """Each of the metric's rates in each group, of shape (..., rates, groups)."""
         return np.stack([rate.of(passed, self.totals) for rate in self.rates], axis=-2)
 
     def gap(self, passed: Floats) -> Floats:
@@ -101,7 +104,7 @@ class Fairness:
         return np.where(self.compared.sum(axis=-1) >= 2, largest - smallest, np.nan)
 
     def disparate_impact(self, passed: Floats) -> Floats:
-        """1 is parity."""
+        """The protected selection rate over the privileged, or the smallest over the largest. 1 is parity."""
         rates = SELECTION.of(passed, self.totals)
         if self.two_sided:
             return ratio(rates[..., PROTECTED], rates[..., PRIVILEGED])
@@ -144,17 +147,18 @@ class Contrast:
     weights: Floats  # (rates, groups)
 
     def value(self, passed: Floats) -> Floats:
+        """One number for each model in these tallies."""
         terms = self.fairness.group_rates(passed) * self.weights
         value: Floats = terms.sum(axis=(-2, -1), where=self.weights != 0)
         return value
 
     def gradient(self, passed: Floats) -> Floats:
-        """Of shape (groups, 2)."""
+        """d value / d passed, of shape (groups, 2)."""
         gradient: Floats = np.einsum("rg,rgl->gl", self.weights, self.fairness.jacobian(passed))
         return gradient
 
     def hessian(self, passed: Floats) -> Floats:
-        """Of shape (2 groups, 2 groups). Zero unless a rate divides by the decisions."""
+        """The second derivatives, (2 groups, 2 groups). Zero unless a rate divides by the decisions."""
         blocks = [rate.hessian(passed, self.fairness.totals) for rate in self.fairness.rates]
         hessian: Floats = block_diag(*np.einsum("rg,rgkl->gkl", self.weights, np.array(blocks)))
         return hessian

@@ -10,10 +10,12 @@ from labelflip.options import RankOptions
 from labelflip.problem import Problem
 from labelflip.results import CarryOver, OtherModel
 
+OtherModels = dict[OtherModel, Experiment]
 
-def other_models(problem: Problem, options: RankOptions, make: MakeLearner) -> dict[OtherModel, Experiment]:
+
+def other_models(problem: Problem, options: RankOptions, make: MakeLearner) -> OtherModels:
     """The job's own model without the group, if that is a feature, and boosted trees if asked for."""
-    others: dict[OtherModel, Experiment] = {}
+    others: OtherModels = {}
     features = [feature for feature in problem.features if feature.name not in problem.group_columns]
     if len(features) < len(problem.features):
         others["without_group"] = Experiment.of(replace(problem, features=features), options, make)

@@ -26,6 +26,7 @@ class Binned:
 
     @classmethod
     def of(cls, feature: NumberFeature | CategoryFeature, rows: Ints) -> "Binned":
+        """The feature on these rows. Numbers are cut near their deciles, at round values."""
         if isinstance(feature, CategoryFeature):
             return cls(feature, None, feature.codes[rows], len(feature.levels))
         values = feature.values[rows]
@@ -49,6 +50,7 @@ class Binned:
         return np.append(0 * above, above), np.append(above, 0 * above + self.size - 1)
 
     def condition(self, number: int) -> Condition:
+        """The condition with this number, in the table's own values."""
         name = self.feature.name
         if self.cuts is None:
             assert isinstance(self.feature, CategoryFeature)
@@ -93,6 +95,7 @@ class Conditions:
 
     @classmethod
     def of(cls, features: list[Feature], rows: Ints) -> "Conditions | None":
+        """On the first numbers and categories among the features; None if they give no condition."""
         readable = [f for f in features if isinstance(f, NumberFeature | CategoryFeature)]
         columns = [Binned.of(feature, rows) for feature in readable[:_MAX_COLUMNS]]
         if not any(len(column.ranges()[0]) for column in columns):
@@ -104,15 +107,8 @@ class Conditions:
         starts, ends = zip(*(column.ranges() for column in columns), strict=True)
         column_of = np.repeat(np.arange(len(columns)), [len(each) for each in starts])
         numbers = np.concatenate([np.arange(len(each)) for each in starts])
-        shift = offsets[column_of]
-        return cls(
-            columns,
-            membership,
-            column_of,
-            numbers,
-            np.concatenate(starts) + shift,
-            np.concatenate(ends) + shift,
-        )
+        first, after = (np.concatenate(each) + offsets[column_of] for each in (starts, ends))
+        return cls(columns, membership, column_of, numbers, first, after)
 
     @cached_property
     def _by_bin(self) -> Sparse:
@@ -126,7 +122,9 @@ class Conditions:
         return sums
 
     def meets(self, condition: int, rows: Ints) -> Bools:
+        """Which of these rows of the problem meet the condition with this number."""
         return self.columns[int(self.column_of[condition])].meets(self.number_in_column[condition], rows)
 
     def describe(self, condition: int) -> Condition:
+        """The condition with this number, in the table's own values."""
         return self.columns[int(self.column_of[condition])].condition(int(self.number_in_column[condition]))

@@ -1,7 +1,5 @@
 """Where the gap comes from: the subgroups behind it, and the features that stand in for the group."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from labelflip.findings.conditions import Conditions
@@ -15,13 +13,7 @@ from labelflip.results import Proxy, Subgroup
 _SEARCHED_ROWS = 30_000
 
 
-@dataclass(frozen=True)
-class Explanation:
-    subgroups: list[Subgroup]
-    proxies: list[Proxy]
-
-
-def explain(experiment: Experiment) -> Explanation:
+def explain(experiment: Experiment) -> tuple[list[Subgroup], list[Proxy]]:
     """Searches a seeded sample of the training rows. The experiment needs `influence`."""
     problem, sample = experiment.problem, np.arange(len(experiment.train))
     if len(sample) > _SEARCHED_ROWS:
@@ -30,11 +22,9 @@ def explain(experiment: Experiment) -> Explanation:
     rows = experiment.train[sample]
     conditions = Conditions.of(_with_group_first(problem), rows)
     if conditions is None:
-        return Explanation([], [])
-    return Explanation(
-        find_subgroups(experiment, conditions, sample),
-        find_proxies(conditions.columns, problem.group[rows], problem.group_columns),
-    )
+        return [], []
+    proxies = find_proxies(conditions.columns, problem.group[rows], problem.group_columns)
+    return find_subgroups(experiment, conditions, sample), proxies
 
 
 def _with_group_first(problem: Problem) -> list[Feature]:

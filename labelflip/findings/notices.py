@@ -51,6 +51,7 @@ def about_baseline(experiment: Experiment) -> Iterator[Notice]:
 
 
 def about_stop(stop: Stop, options: RankOptions) -> Iterator[Notice]:
+    """Why the stop is not reached, if it is not."""
     figures = stop.validation
     if not beats_chance(figures):
         yield Notice(
@@ -91,6 +92,7 @@ def about_unseen_rows(run: Holdout, tolerance: float) -> Iterator[Notice]:
 
 
 def about_carry_over(other: CarryOver, baseline: Point, stop: Stop, options: RankOptions) -> Iterator[Notice]:
+    """Whether another model loses most of what the flips gain."""
     before, after = other.before.validation, other.after.validation
     if before.gap is None or after.gap is None or is_within(after.gap, options.tolerance) or not stop.flips:
         return

@@ -12,7 +12,7 @@ _REPORTED = 5
 
 
 def find_proxies(columns: list[Binned], group: Ints, group_columns: list[str]) -> list[Proxy]:
-    """`group` has an entry for each of the binned rows."""
+    """The columns that say most about `group`, which has an entry for each of the binned rows."""
     proxies = [
         Proxy(column=column.feature.name, association=strength)
         for column in columns

@@ -30,7 +30,7 @@ class _Candidate:
 
 
 def find_subgroups(experiment: Experiment, conditions: Conditions, sample: Ints) -> list[Subgroup]:
-    """`conditions` covers the training rows `sample`; sizes and effects are of all the training rows."""
+    """Searches the training rows `sample`, which `conditions` covers, and measures its finds on all."""
     signs, wrong = 1.0 - 2 * experiment.labels[sample], experiment.probability_wrong[sample]
     pull = signs * experiment.influence.flip_effects(experiment.contrast)[sample]
     variance = wrong * (1 - wrong)

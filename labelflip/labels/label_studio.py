@@ -12,6 +12,7 @@ BOOKKEEPING = (ANNOTATOR, ANNOTATION, "created_at", TIME, "lead_time")
 
 
 def is_task(record: object) -> bool:
+    """Whether a JSON record is a task of the full export."""
     return (
         isinstance(record, dict)
         and "id" in record
@@ -21,6 +22,7 @@ def is_task(record: object) -> bool:
 
 
 def is_flat_export(names: Collection[str]) -> bool:
+    """Whether these are the columns of a CSV or JSON_MIN export."""
     return all(name in names for name in (TASK, *BOOKKEEPING))
 
 

@@ -18,7 +18,7 @@ from labelflip.library.uploaded import upload
 from labelflip.options import ProblemOptions, RankOptions
 
 Parameters = ParamSpec("Parameters")
-Answer = TypeVar("Answer")
+Served = TypeVar("Served")
 
 _ROWS_A_PAGE = 100_000
 # How long the service holds an answer for a job to end: briefly, if somebody is watching its progress.
@@ -29,14 +29,14 @@ _POLL_SECONDS = 0.05  # For when it cannot hold one, as while it shuts down.
 def _called_like(
     local: Callable[Parameters, object],
 ) -> Callable[
-    [Callable[["Client", dict[str, Any]], Answer]], Callable[Concatenate["Client", Parameters], Answer]
+    [Callable[["Client", dict[str, Any]], Served]], Callable[Concatenate["Client", Parameters], Served]
 ]:
     """Gives a method the signature of its local twin. It receives the arguments that were given, by name."""
     signature = inspect.signature(local)
 
-    def decorate(method: Callable[["Client", dict[str, Any]], Answer]) -> Any:
+    def decorate(method: Callable[["Client", dict[str, Any]], Served]) -> Any:
         @wraps(method)
-        def bound(self: "Client", /, *given: Any, **keywords: Any) -> Answer:
+        def bound(self: "Client", /, *given: Any, **keywords: Any) -> Served:
             return method(self, signature.bind(*given, **keywords).arguments)
 
         own = inspect.signature(method)

@@ -30,7 +30,7 @@ from labelflip.report import review_report
 from labelflip.report.review import review_answer
 from labelflip.results import Entry, Notice, RecordedVerdict, ReviewResult
 from labelflip.review.assessment import Assessor
-from labelflip.review.log import LOG_SCHEMA, Standing, numbered, standing
+from labelflip.review.log import LOG_SCHEMA, Standing, audit_trail, numbered, standing
 from labelflip.review.previous import check_continues, inherit_verdicts
 from labelflip.review.roster import Roster, corrections
 from labelflip.review.summary import best_rows, continued, summarise
@@ -192,11 +192,7 @@ class Review(BaseReview):
 
     @property
     def verdicts(self) -> list[RecordedVerdict]:
-        stand = set(standing(self._log)["number"])
-        return [
-            RecordedVerdict(**dict(each), number=at, stands=at in stand)
-            for at, each in enumerate(self._trail, 1)
-        ]
+        return audit_trail(self._log, self._trail)
 
     def give_back(self) -> None:
         """Frees the rows that have been handed out, and that have no verdict."""

@@ -16,7 +16,7 @@ _RARE_SHARE = 0.1
 
 
 def check_agreement(stack: Stack, options: ProblemOptions) -> list[Notice]:
-    """A label or group in other words would quietly count as unfavourable or as protected."""
+    """Refuses labels or groups in other words, which would quietly count as unfavourable or protected."""
     if len(stack.tables) == 1:
         return []
     group = options.group

@@ -58,17 +58,20 @@ def build_problem(
     opposites = labels.opposites(rows[train])
 
     groups = assign_groups(stack, rows, options, limits)
-    steers_on_validation = bool((role == Role.VALIDATION).any())
-    steering = role == (Role.VALIDATION if steers_on_validation else Role.TRAIN)
-    kind = "validation" if steers_on_validation else "training"
-    check_groups(groups, steering, favorable, options.metric, kind)
+    steers = Role.VALIDATION if (role == Role.VALIDATION).any() else Role.TRAIN
+    kind = "training" if steers == Role.TRAIN else "validation"
+    check_groups(groups, role == steers, favorable, options.metric, kind)
 
-    ids = (
-        pl.Series(dtype=pl.String)
-        if options.id_column is None
-        else unique_ids(table.column(options.id_column))
-    )
+    id_column = options.id_column
+    ids = pl.Series(dtype=pl.String) if id_column is None else unique_ids(table.column(id_column))
     features, notices = build_features(stack, rows, train, favorable, options, limits)
+    listed = {
+        "index": np.concatenate([np.arange(each.rows) for each in stack.tables.values()])[rows],
+        "id": ids.extend_constant(None, len(labels.codes) - len(ids)).gather(rows),
+        "label": labels.classes.gather(codes),
+        "suggested_label": labels.classes.gather(opposites[codes]),
+        "group": groups.values,
+    }
     return Problem(
         features=features,
         favorable=favorable,
@@ -76,15 +79,7 @@ def build_problem(
         group=groups.codes,
         groups=groups.summaries,
         group_columns=group_columns,
-        rows=pl.DataFrame(
-            {
-                "index": np.concatenate([np.arange(each.rows) for each in stack.tables.values()])[rows],
-                "id": ids.extend_constant(None, len(labels.codes) - len(ids)).gather(rows),
-                "label": labels.classes.gather(codes),
-                "suggested_label": labels.classes.gather(opposites[codes]),
-                "group": groups.values,
-            }
-        ),
+        rows=pl.DataFrame(listed),
         own_rows=int(np.searchsorted(rows, table.rows)),
         left_out=len(labels.codes) - len(rows),
         notices=[*disagreements, *notices],

@@ -30,6 +30,7 @@ class Groups:
 
 
 def assign_groups(stack: Stack, rows: Ints, options: ProblemOptions, limits: Limits) -> Groups:
+    """The group of each of these rows: one of two sides, or one for each combination of values."""
     group = options.group
     if group.privileged is not None:
         return _two_sides(stack, rows, group, group.privileged)
@@ -138,7 +139,7 @@ def _text(value: Value) -> str:
 
 
 def check_groups(groups: Groups, steering: Bools, favorable: Bools, metric: Metric, kind: str) -> None:
-    """Two groups at least need enough steering rows, of each label that the metric looks at."""
+    """Raises OptionsError unless two groups have enough steering rows, of each label the metric needs."""
     names = list(groups.summaries)
     totals = sum_by_cell(cell_of(groups.codes[steering], favorable[steering], len(names)), len(names))[:-1]
     sizes = totals.sum(axis=1).astype(int)

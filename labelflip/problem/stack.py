@@ -10,6 +10,7 @@ from labelflip.wording import quote
 
 
 def describe(role: Role) -> str:
+    """What a message calls the table that has this role."""
     return "The table" if role == Role.TRAIN else f"The {role.name.lower()} table"
 
 
@@ -43,7 +44,7 @@ class Stack:
 
 
 def stray_notices(parts: list[Column]) -> list[Notice]:
-    """A word among numbers is a missing number. A cell such as `>90` is not, and cannot be guessed."""
+    """Notices of words among numbers, which count as missing. A cell such as `>90` is refused instead."""
     notices = []
     for part in parts:
         if (strays := part.profile.strays) is None:

@@ -1,12 +1,22 @@
-"""What every method returns."""
+"""What every method takes and returns."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from labelflip.arrays import Floats, Ints
+from labelflip.learners.experiment import Experiment
+from labelflip.options import RankOptions
+from labelflip.progress import OnFraction
 
 _ROUNDING = 1e-11
+
+
+@dataclass(frozen=True)
+class Task:
+    experiment: Experiment
+    options: RankOptions
+    advance: OnFraction
 
 
 @dataclass(frozen=True)
@@ -19,6 +29,7 @@ class Ranking:
 
     @classmethod
     def by_score(cls, scores: Floats) -> "Ranking":
+        """The rows in descending order of these scores."""
         return cls(best_first(scores), scores)
 
 

@@ -9,8 +9,8 @@ import polars as pl
 from labelflip.errors import ModelError, OptionsError
 from labelflip.fairness.metrics import RATES
 from labelflip.findings import notices
-from labelflip.findings.carry_over import carry_over, other_models
-from labelflip.findings.explanation import Explanation, explain
+from labelflip.findings.carry_over import OtherModels, carry_over, other_models
+from labelflip.findings.explanation import explain
 from labelflip.learners import MakeLearner
 from labelflip.learners.experiment import Experiment
 from labelflip.learners.logistic.encoding import Encoder
@@ -19,8 +19,9 @@ from labelflip.options import RankOptions
 from labelflip.problem import BlockFeature, CategoryFeature, Problem, Role
 from labelflip.progress import OnFraction, OnStage, Stages, part_of
 from labelflip.ranking.methods import METHODS
+from labelflip.ranking.order import Task
 from labelflip.ranking.trajectory import FlipCurve
-from labelflip.results import Holdout, OtherModel, Point, RankingHead, Result, Stop
+from labelflip.results import Holdout, Point, Proxy, RankingHead, Result, Stop, Subgroup
 from labelflip.threads import one_blas_thread, side_by_side
 
 _HEAD_ROWS = 1_000
@@ -81,16 +82,21 @@ def run_ranking(
             with stages.run("trajectory") as advance:
                 return curve, *curve.trace(stop, advance)
 
-        def rehearse_and_explain() -> tuple[Holdout | None, Explanation, dict[OtherModel, Experiment]]:
+        def rehearse_and_explain() -> tuple[Holdout | None, list[Subgroup], list[Proxy], OtherModels]:
             holdout = None
             if rehearses:
                 with stages.run("rehearsal") as advance:
                     holdout = _rehearse(experiment, options, make, advance)
             with stages.run("findings"):
-                explanation = explain(experiment.with_influence())
-                return holdout, explanation, other_models(problem, options, learner or LogisticLearner.of)
+                subgroups, proxies = explain(experiment.with_influence())
+                return (
+                    holdout,
+                    subgroups,
+                    proxies,
+                    other_models(problem, options, learner or LogisticLearner.of),
+                )
 
-        (curve, stop, trajectory), (holdout, explanation, models) = side_by_side(
+        (curve, stop, trajectory), (holdout, subgroups, proxies, models) = side_by_side(
             rank_and_trace, rehearse_and_explain, worthwhile=experiment.learner.is_large
         )
         ranking, flipped = curve.ranking, curve.order[: stop.flips]
@@ -119,8 +125,8 @@ def run_ranking(
         holdout=holdout,
         flipped=experiment.flip_counts(flipped),
         carry_over=others,
-        subgroups=explanation.subgroups,
-        proxies=explanation.proxies,
+        subgroups=subgroups,
+        proxies=proxies,
         timings=stages.seconds,
     )
     return result, rows.insert_column(0, pl.Series("rank", np.arange(1, len(rows) + 1)))
@@ -131,7 +137,7 @@ def _rank_and_stop(
 ) -> tuple[FlipCurve, Stop]:
     method = METHODS[options.method]
     guide = experiment.with_influence() if method.needs_influence else experiment
-    ranking = method.rank(guide, options, part_of(advance, 0, 0.9))
+    ranking = method.rank(Task(guide, options, part_of(advance, 0, 0.9)))
     curve = FlipCurve(experiment, ranking, options, lambda: advance(0.9))
     return curve, curve.find_stop(ranking.landmarks)
 

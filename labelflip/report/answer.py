@@ -37,6 +37,7 @@ def before_and_after(before: Point, after: Point, rows: RowCounts) -> list[Befor
 
 
 def job_before_and_after(result: Result, options: RankOptions) -> list[BeforeAfter]:
+    """A job's figures on the steering rows, then on its test rows or those of its rehearsal."""
     found = before_and_after(result.baseline, result.stop, result.rows)
     if (run := result.holdout) and run.baseline.test and run.stop.test:
         description = (
@@ -49,6 +50,7 @@ def job_before_and_after(result: Result, options: RankOptions) -> list[BeforeAft
 
 
 def job_answer(result: Result, options: RankOptions) -> str:
+    """The sentence that sums a job up."""
     words, stop = Words(options, result.groups), result.stop
     evidence = job_before_and_after(result, options)
     if stop.flips == 0:
@@ -68,7 +70,7 @@ def job_answer(result: Result, options: RankOptions) -> str:
 
 
 def describe_gap(evidence: list[BeforeAfter], words: Words) -> str:
-    """For when no label has changed."""
+    """A clause on the gap and the accuracy, for when no label has changed."""
     gaps = " and ".join(f"{_gap(rows.before, words)} on {rows.name}" for rows in evidence)
     return (
         f"the gap is {gaps}, where accuracy is {percent(evidence[-1].before.accuracy)}{_unchecked(evidence)}"
@@ -76,6 +78,7 @@ def describe_gap(evidence: list[BeforeAfter], words: Words) -> str:
 
 
 def describe_change(evidence: list[BeforeAfter], words: Words, *, rehearsed: bool = False) -> str:
+    """A clause on how the gap and the accuracy moved."""
     gaps = (" and, in a rehearsal, " if rehearsed else " and ").join(
         f"from {words.gap(rows.before.gap)} to {_gap(rows.after, words)} on {rows.name}" for rows in evidence
     )

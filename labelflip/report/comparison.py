@@ -48,9 +48,8 @@ def comparison_report(runs: Sequence[Run]) -> str:
         charts[end] = chart_pair(lines, words, across, end=end, shares=True)
     return render(
         "comparison.html",
-        options=first.options,
-        provenance=first.provenance,
-        words=words,
+        words,
+        first.provenance,
         answer=_answer(named, words),
         runs=named,
         evidence={name: job_before_and_after(run.result, run.options) for name, run in named.items()},

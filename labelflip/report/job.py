@@ -25,10 +25,9 @@ def job_report(
     end = min(last, max(2 * stop.flips, 10)) if stop.flips and stop.reached else last
     return render(
         "job.html",
+        words,
+        provenance,
         result=result,
-        options=options,
-        provenance=provenance or Provenance(),
-        words=words,
         method=METHODS[options.method].title,
         answer=job_answer(result, options),
         evidence=job_before_and_after(result, options),

@@ -10,6 +10,7 @@ from markupsafe import Markup
 from pydantic import BaseModel
 
 from labelflip.report import words
+from labelflip.report.provenance import Provenance
 from labelflip.wording import visible
 
 _STYLESHEET = files("labelflip.report").joinpath("templates/report.css").read_text(encoding="utf-8")
@@ -49,5 +50,7 @@ _TEMPLATES.filters |= {
 }
 
 
-def render(template: str, **context: object) -> str:
+def render(template: str, vocabulary: words.Words, provenance: Provenance | None, **context: object) -> str:
+    """The page that a template makes of these variables."""
+    context |= {"words": vocabulary, "options": vocabulary.options, "provenance": provenance or Provenance()}
     return _TEMPLATES.get_template(template).render(context)

@@ -13,6 +13,7 @@ _LIBRARIES = ("labelflip", "numpy", "scipy", "polars", "pyarrow", "scikit-learn"
 
 @cache
 def software_versions() -> dict[str, str]:
+    """Of Python, and of each library that a result depends on."""
     return {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
 
 

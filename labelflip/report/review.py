@@ -10,16 +10,16 @@ from labelflip.results import ReviewResult
 
 
 def review_report(result: ReviewResult, options: ProblemOptions, provenance: Provenance | None = None) -> str:
+    """A review's result as one HTML page."""
     words, current = Words(options, result.groups), result.current
     evidence = before_and_after(result.baseline, current, result.rows)
     points = {point.reviewed: point for point in (*result.trajectory, current)}
     lines = row_lines(dict(sorted(points.items())), None)
     return render(
         "review.html",
+        words,
+        provenance,
         result=result,
-        options=options,
-        provenance=provenance or Provenance(),
-        words=words,
         answer=review_answer(result, options),
         evidence=evidence,
         lines=lines,

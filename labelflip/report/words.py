@@ -14,6 +14,7 @@ _SIGNS = {"gt": (">", "≤"), "ge": ("≥", "<"), "lt": ("<", "≥"), "le": ("�
 
 
 def percent(share: float | None) -> str:
+    """A share as a percentage, in which only 0 shows as 0."""
     if share is None:
         return UNDEFINED
     return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
@@ -30,10 +31,12 @@ def points(difference: float | None, *, signed: bool = True) -> str:
 
 
 def counted(count: float, noun: str) -> str:
+    """A count with its noun, as in "1 label" and "2,000 labels"."""
     return f"{count:,.12g} {noun}{'' if count == 1 else 's'}"
 
 
 def cell(value: Value | None) -> str:
+    """A table's value as short text."""
     if isinstance(value, bool):
         return str(value).lower()
     return "" if value is None else shorten(str(value))
@@ -77,12 +80,15 @@ class Words:
         return counted(round(100 * self.options.tolerance, 10), "point")
 
     def gap(self, gap: float | None) -> str:
+        """A gap in points, with a sign where there are two sides."""
         return points(gap, signed=self.two_sided)
 
     def gap_range(self, interval: Interval) -> str:
+        """An interval of gaps, in points."""
         return " to ".join(map(self.gap, interval))
 
     def group(self, name: str | None) -> str:
+        """The named group, by its values or its cut."""
         if name is None:
             return "in no group"
         if not self.two_sided:

@@ -34,6 +34,7 @@ class Harvest:
     controls: set[str] = field(default_factory=set)  # every answer's name
 
     def add(self, task: dict[str, Any], position: int) -> None:
+        """Takes a task's annotations as verdicts, or counts why they are not."""
         rows = [row for row in label_studio.annotation_rows(task, position) if row[ANNOTATION] is not None]
         self.ignored["skipped"] += len(task["annotations"]) - len(rows)
         for row in rows:
@@ -63,11 +64,13 @@ class Harvest:
 
 
 def check_keyed_by_task(options: ProblemOptions) -> None:
+    """Raises OptionsError unless rows go by Label Studio's task id."""
     if options.id_column != TASK:
         raise _not_tasks()
 
 
 def read_webhook(action: str, annotations: list[dict[str, Any]], control: str) -> Harvest:
+    """The verdicts in the annotations of one webhook event."""
     harvest = Harvest(control)
     if action in VERDICT_ACTIONS:
         for position, annotation in enumerate(annotations):

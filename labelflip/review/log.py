@@ -9,7 +9,7 @@ import polars as pl
 from labelflip.arrays import Bools, Ints
 from labelflip.labels.votes import consensus
 from labelflip.problem import Problem
-from labelflip.results import Notice
+from labelflip.results import Entry, Notice, RecordedVerdict
 
 LOG_SCHEMA = pl.Schema(
     {
@@ -56,6 +56,12 @@ def standing(log: pl.DataFrame) -> pl.DataFrame:
     # The reviewers vote as one, so that any verdict can replace an earlier one.
     votes = ordered.with_columns(row="row_index", who=0, label="favorable")
     return consensus(votes).select(LOG_SCHEMA.names()).sort("row_index")
+
+
+def audit_trail(log: pl.DataFrame, entries: Sequence[Entry], offset: int = 0) -> list[RecordedVerdict]:
+    """The log's verdicts from `offset` on, given as `entries`, each with its number and whether it stands."""
+    stand, trail = set(standing(log)["number"]), enumerate(entries, offset + 1)
+    return [RecordedVerdict(**dict(entry), number=number, stands=number in stand) for number, entry in trail]
 
 
 def numbered(records: Sequence[dict[str, Any]], log: pl.DataFrame) -> list[dict[str, Any]]:

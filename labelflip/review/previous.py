@@ -13,57 +13,38 @@ from labelflip.wording import quote, tidy
 def check_continues(earlier: ProblemOptions, request: ProblemOptions, *, same_table: bool) -> None:
     """Refuses verdicts on another question, or under other ids, which would correct the wrong cells."""
     if tidy(earlier.label.column) != tidy(request.label.column):
-        raise OptionsError(
-            "cannot_carry_over",
+        cause = (
             f"The previous review judged column {quote(earlier.label.column)}, so its verdicts do not apply "
-            f"to {quote(request.label.column)}. Use the same label column, or start without it.",
+            f"to {quote(request.label.column)}. Use the same label column, or start without it."
         )
-    if same_table:
+    elif not same_table and earlier.id_column is None:
+        cause = "Verdicts carry over by id, and the previous review has no id_column. First continue it on "
+        cause += "its own dataset, in a review that names one."
+    elif not same_table and tidy(earlier.id_column or "") != tidy(request.id_column or ""):
+        cause = f"Verdicts carry over by id, so id_column must be {quote(earlier.id_column)}, as before."
+    else:
         return
-    if earlier.id_column is None:
-        raise OptionsError(
-            "cannot_carry_over",
-            "Verdicts carry over by id, and the previous review has no id_column. First continue it on its "
-            "own dataset, in a review that names one.",
-        )
-    if tidy(earlier.id_column) != tidy(request.id_column or ""):
-        raise OptionsError(
-            "cannot_carry_over",
-            f"Verdicts carry over by id, so id_column must be {quote(earlier.id_column)}, as it was in the "
-            "previous review.",
-        )
+    raise OptionsError("cannot_carry_over", cause)
 
 
 def inherit_verdicts(
     earlier_id: str, trail: Sequence[Entry], roster: Roster, *, same_table: bool
 ) -> tuple[list[Entry], list[Notice]]:
     """The whole trail of each row that the new table still has, and a notice of the other rows."""
+    key = "index" if same_table else "id"
     verdicts = [
-        Verdict.model_construct(
-            index=entry.index if same_table else None,
-            id=None if same_table else entry.id,
-            label=entry.label,
-            abstain=entry.abstain,
-        )
-        for entry in trail
+        Verdict.model_construct(**entry.model_dump(include={key, "label", "abstain"})) for entry in trail
     ]
     found = roster.resolve(verdicts, "api")
     # Carrying only part of a row's trail could bring back a verdict that had been replaced.
     lost = {old.index for old, new in zip(trail, found, strict=True) if isinstance(new, Fault)}
     judged_labels = match_labels([entry.previous_label for entry in trail], roster.labels.classes)
-    carried = [
-        old.model_copy(
-            update={
-                "index": new.index,
-                "id": new.id,
-                "label": new.label,
-                "previous_label": new.previous_label if judged is None else judged,
-                "carried_from": old.carried_from or earlier_id,
-            }
-        )
-        for old, new, judged in zip(trail, found, judged_labels, strict=True)
-        if isinstance(new, Entry) and old.index not in lost
-    ]
+    carried = []
+    for old, new, judged in zip(trail, found, judged_labels, strict=True):
+        if isinstance(new, Entry) and old.index not in lost:
+            here = new.model_dump(include={"index", "id", "label"})
+            here["previous_label"] = new.previous_label if judged is None else judged
+            carried.append(old.model_copy(update=here | {"carried_from": old.carried_from or earlier_id}))
     message = (
         f"The verdicts on {len(lost):,} of the previous review's rows did not carry over, because this table "
         "lacks the row's id, a label for it, or the verdict's label. The previous review still has them."

@@ -92,14 +92,11 @@ def _has_one_class(assessment: Assessment) -> bool:
 
 def _about_current(assessment: Assessment, figures: Figures) -> Iterator[Notice]:
     if _has_one_class(assessment):
-        yield Notice(
-            code="no_better_than_chance",
-            message="With the corrections, every training label is on one side, so the model decides "
-            "alike for everyone and its gap says nothing. Check the verdicts.",
-        )
+        cause = "every training label is on one side, so the model decides alike for everyone"
+        cause += " and its gap says nothing"
     elif not beats_chance(figures):
-        yield Notice(
-            code="no_better_than_chance",
-            message="With the corrections, the model is no better than chance (balanced accuracy "
-            f"{figures.balanced_accuracy:.3f}), so its gap says little. Check the verdicts.",
-        )
+        cause = f"the model is no better than chance (balanced accuracy {figures.balanced_accuracy:.3f})"
+        cause += ", so its gap says little"
+    else:
+        return
+    yield Notice(code="no_better_than_chance", message=f"With the corrections, {cause}. Check the verdicts.")

@@ -49,6 +49,7 @@ class WrongLabelModel:
     conditions: Conditions | None
 
     def probability(self, evidence: Evidence) -> Floats:
+        """For each row, the chance that a reviewer would move its label to the other side."""
         log_odds = self.levels[evidence.cell] + self.slopes[evidence.cell] * _bounded(evidence.doubt)
         for clue, weight in self.clues.items():
             assert self.conditions is not None
@@ -57,7 +58,7 @@ class WrongLabelModel:
 
 
 def learn(judged: Evidence, wrong: Bools, cells: int, conditions: Conditions | None) -> WrongLabelModel:
-    """`conditions` covers all the problem's rows."""
+    """Fits the model to the judged rows. `conditions` covers all the problem's rows."""
     levels, slopes = np.zeros(cells), np.ones(cells)
     if not len(wrong):
         return WrongLabelModel(levels, slopes, {}, conditions)

@@ -41,6 +41,7 @@ class Levels:
         return replace(self, values=self.values.filter(occurs), codes=renumbered[codes])
 
     def decode(self, codes: Ints) -> pl.Series:
+        """The value of each code."""
         return self.values.extend_constant(None, 1).gather(codes)  # NO_LEVEL picks the null at the end
 
 
@@ -102,6 +103,7 @@ def exact_ids(cells: pl.Series) -> pl.Series:
 
 
 def unique_ids(column: Column) -> pl.Series:
+    """The column as ids. Raises OptionsError if any repeats."""
     ids = exact_ids(column.cells)
     present = ids.drop_nulls()
     if present.n_unique() < len(present):

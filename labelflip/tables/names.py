@@ -22,6 +22,7 @@ def column_names(headings: Iterable[str | None]) -> list[str]:
 
 
 def find_name(name: str, names: Collection[str], where: str = "The table") -> str:
+    """The one of `names` that a caller means, or an OptionsError that offers the near matches."""
     if name in names:
         return name
     if tidy(name) in names:

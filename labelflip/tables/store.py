@@ -22,6 +22,7 @@ class _Description(Record):
 
 
 def save_table(table: Table, file: BinaryIO) -> None:
+    """Writes the table's cells, clean values and description."""
     columns = list(table.by_name.values())
     stored = []
     for position, column in enumerate(columns):
@@ -37,6 +38,7 @@ def save_table(table: Table, file: BinaryIO) -> None:
 
 
 def load_table(file: BinaryIO) -> Table:
+    """What `save_table` wrote. Its cells are decoded only when they are asked for."""
     content = file.read()
     description = _Description.model_validate_json(pl.read_parquet_metadata(content)[_METADATA_KEY])
     values = _read(content, "values")

@@ -65,6 +65,7 @@ class Column:
         return self.profile.info.type
 
     def with_profile(self, **changes: object) -> Self:
+        """The same column, with these fields of its profile changed."""
         return replace(self, profile=self.profile.model_copy(update=changes))
 
 

@@ -4,6 +4,7 @@ from scipy.sparse import random_array
 
 from labelflip.learners.logistic.encoding import Encoder
 from labelflip.problem import BlockFeature, CategoryFeature, NumberFeature
+from tests.oracle import as_array
 
 
 def generated_features(random, rows, numbers):
@@ -24,7 +25,7 @@ def test_products_equal_those_of_the_plain_matrix(seed, rows, numbers, monkeypat
     features = generated_features(random, rows, numbers)
     encoder = Encoder.of(features, rows)
     design = encoder.design(np.ones(rows, dtype=bool))
-    X = design.to_array()
+    X = as_array(design)
     thetas, values = random.normal(size=(design.width, 3)), random.normal(size=(design.rows, 3))
     matrix = thetas @ thetas.T
     weights = random_array((4, design.rows), density=0.1, rng=random, format="csr")

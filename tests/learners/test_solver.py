@@ -4,7 +4,7 @@ from scipy.optimize import approx_fprime
 
 from labelflip.errors import ModelError
 from labelflip.learners.logistic import solver
-from tests.oracle import SPLIT, Oracle, biased_table, experiment_of
+from tests.oracle import SPLIT, Oracle, as_array, biased_table, experiment_of
 
 
 @pytest.mark.parametrize("C", [0.01, 1.0, 100.0])
@@ -56,7 +56,7 @@ def test_refits_reach_the_optimum_however_far_it_is(seed):
     flips = [random.permutation(150)[:count] for count in (1, 5, 75, 150)] + [favorable[1:], favorable]
     label_sums = np.column_stack([experiment.learner.label_sums(rows) for rows in flips])
     thetas = solver.refit(objective, label_sums, experiment.learner.baseline)
-    X = objective.design.to_array()
+    X = as_array(objective.design)
     fitted = objective.counts[:, None] * (1 + np.tanh(X @ thetas / 2)) / 2
     np.testing.assert_allclose(X.T @ fitted + objective.penalty[:, None] * thetas, label_sums, atol=1e-4)
 

@@ -17,6 +17,7 @@ from labelflip.review.assessment import Assessor
 from labelflip.review.log import Standing
 from labelflip.review.summary import MAX_POINTS, continued, summarise
 from labelflip.tables import table_from_frame
+from tests.oracle import as_array
 from tests.support.client import EXAMPLE_REQUEST
 
 TABLE = example_table(2000)
@@ -50,7 +51,7 @@ def test_the_figures_are_those_of_a_fresh_fit_scored_on_the_corrected_labels():
     truth = LABELS ^ (np.arange(2000) % 7 == 0)
     result = summarise(assessor, assessor.assess(verdicts_on(range(2000), truth)))
     experiment = assessor.experiment
-    features = experiment.learner.objective.design.to_array()[experiment.learner.pattern, 1:]
+    features = as_array(experiment.learner.objective.design)[experiment.learner.pattern, 1:]
     decisions = LogisticRegression(solver="newton-cholesky", tol=1e-10).fit(features, truth).predict(features)
     frame = MetricFrame(
         metrics=true_positive_rate, y_true=truth, y_pred=decisions, sensitive_features=IS_WOMAN

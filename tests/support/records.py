@@ -1,9 +1,10 @@
 """Records for tests of the store, made without a table or a ranking behind them."""
 
 from labelflip.errors import NotFoundError
-from labelflip.wire import JobRequest
+from labelflip.wire import JobRequest, PageQuery
 from labelflip_worker.store import datasets, jobs
 from labelflip_worker.store.files import table_file
+from labelflip_worker.store.owned import list_owned
 from tests.support.client import EXAMPLE_REQUEST
 
 TENANT = "ours"
@@ -43,3 +44,7 @@ def backdate(store, column, seconds):
     """Moves a time into the past, in every row."""
     with store.database.write() as connection:
         connection.execute(column.table.update().values({column: column - seconds}))
+
+
+def listed(store, table):
+    return list_owned(store, table, TENANT, table.select(), PageQuery())

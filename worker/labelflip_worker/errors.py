@@ -31,7 +31,7 @@ class SetupError(ServiceError):
 
 
 def not_found(kind: str) -> NotFoundError:
-    """The same words whether the resource never existed or is another tenant's."""
+    """The error for a missing resource, in the same words whether it never existed or is another's."""
     return NotFoundError(
         f"{kind}_not_found", f"There is no {kind} with this id. GET /v1/{kind}s lists the ones you have."
     )

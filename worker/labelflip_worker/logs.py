@@ -25,6 +25,7 @@ def logging_with(**fields: object) -> Iterator[None]:
 
 
 def log_event(event: str, level: int = logging.INFO, **fields: object) -> None:
+    """Logs one line with these fields, which must hold no cell and no secret."""
     with logging_with(**fields):
         log.log(level, event)
 
@@ -50,6 +51,7 @@ class JsonFormatter(logging.Formatter):
 
 
 def configure_logging(level: str) -> None:
+    """Sends every logger's lines, and Python's warnings, to standard error as JSON."""
     handler = logging.StreamHandler()
     handler.setFormatter(JsonFormatter())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)

@@ -34,6 +34,7 @@ def scratch_folder(data_dir: Path) -> Iterator[Path]:
 
 
 def remove_abandoned_scratch(data_dir: Path) -> None:
+    """Removes the folders whose process has died."""
     root = data_dir / "scratch"
     with suppress(FileNotFoundError), locked(root):
         for folder in root.iterdir():

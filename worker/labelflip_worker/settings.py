@@ -54,6 +54,7 @@ class Settings(BaseSettings, ServiceLimits):
 
 
 def load_settings() -> Settings:
+    """The settings in the environment, or a SetupError that names the wrong ones."""
     try:
         return Settings()
     except ValidationError as error:

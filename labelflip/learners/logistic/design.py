@@ -27,9 +27,7 @@ class Design:
     dense: Floats  # (rows, dense columns)
     lookup: Sparse  # (rows, combinations)
     levels: Sparse  # (combinations, sparse columns)
-    bundles: tuple[
-        int, ...
-    ] = ()  # where each one's combinations start and end, if `lookup` holds nothing else
+    bundles: tuple[int, ...] = ()  # the bounds of each one's combinations, if `lookup` holds nothing else
 
     @property
     def rows(self) -> int:
@@ -73,15 +71,11 @@ class Design:
         return [(span, replace(part, dense=np.asfortranarray(part.dense))) for span, part in parts]
 
     def take(self, rows: Ints | slice) -> "Design":
+        """The matrix of these rows alone."""
         dense = self.dense[rows]
         return replace(
             self, dense=dense, lookup=self.lookup[rows] if self._has_sparse else csr_array((len(dense), 0))
         )
-
-    def to_array(self) -> Floats:
-        if not self._has_sparse:
-            return self.dense
-        return np.hstack([self.dense, (self.lookup @ self.levels).toarray()])
 
     def times(self, coefficients: Floats) -> Floats:
         """X @ coefficients, for one column of coefficients or several."""

@@ -34,6 +34,7 @@ class Encoder:
 
     @classmethod
     def of(cls, features: Sequence[Feature], rows: int) -> "Encoder":
+        """Finds the distinct rows, and chooses which features to hold densely."""
         pattern, first = _distinct_rows(features, rows)
         is_wide = len(features) > _WIDE_TABLE_FEATURES
         numbers, sparse_numbers, categories = [], [], []

@@ -57,6 +57,7 @@ class Objective:
         return value, gradient
 
     def hessian(self, theta: Floats) -> Floats:
+        """The second derivatives, (width, width), which do not depend on the labels."""
         hessian = self.design.gram(self.counts * slope(self.design.times(theta)))
         hessian.flat[:: len(hessian) + 1] += self.penalty
         return hessian

@@ -34,6 +34,7 @@ class Curvature:
 
     @classmethod
     def at(cls, objective: Objective, theta: Floats) -> "Curvature":
+        """Raises ModelError if the Hessian at these coefficients cannot be factorised."""
         hessian = objective.hessian(theta)
         hessian[0, 0] += 1e-14  # The intercept has no penalty, and no curvature where every row is certain.
         try:
@@ -109,7 +110,7 @@ def move(objective: Objective, label_sums: Floats, near: Fit, tolerance: float =
 
 
 def problems_per_block(objective: Objective) -> int:
-    """Enough to spread the cost of reading X, and of Python itself on a small table."""
+    """How many refits to solve together: enough to spread the cost of reading X, and of Python."""
     design = objective.design
     return 32 if design.rows < 4_000 or design.is_wide else 16 if design.rows < 16_000 else 8
 

@@ -3,17 +3,15 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from labelflip.learners.experiment import Experiment
-from labelflip.options import Method, RankOptions
-from labelflip.progress import OnFraction
+from labelflip.options import Method
 from labelflip.ranking.methods import entropy, expu, fewest_flips, imp_if, massaging, random, retrain
-from labelflip.ranking.order import Ranking
+from labelflip.ranking.order import Ranking, Task
 
 
 @dataclass(frozen=True)
 class RankingMethod:
     title: str
-    rank: Callable[[Experiment, RankOptions, OnFraction], Ranking]
+    rank: Callable[[Task], Ranking]
     needs_influence: bool = True  # so a logistic regression orders the rows, whichever learner finds the stop
     is_slow: bool = False  # so it is queued, however small the table
 

@@ -3,12 +3,10 @@
 import numpy as np
 from scipy.special import entr
 
-from labelflip.learners.experiment import Experiment
-from labelflip.options import RankOptions
-from labelflip.progress import OnFraction
-from labelflip.ranking.order import Ranking
+from labelflip.ranking.order import Ranking, Task
 
 
-def rank(experiment: Experiment, options: RankOptions, advance: OnFraction) -> Ranking:
-    smaller = np.minimum(experiment.probability_wrong, experiment.probability_right)
+def rank(task: Task) -> Ranking:
+    """Scores each row by the entropy of its predicted label."""
+    smaller = np.minimum(task.experiment.probability_wrong, task.experiment.probability_right)
     return Ranking.by_score(entr(smaller) + entr(1 - smaller))

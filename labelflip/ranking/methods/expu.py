@@ -1,11 +1,9 @@
 """ExpU: Retrain's effect, times the model's probability that the label is wrong."""
 
-from labelflip.learners.experiment import Experiment
-from labelflip.options import RankOptions
-from labelflip.progress import OnFraction
 from labelflip.ranking.methods import retrain
-from labelflip.ranking.order import Ranking
+from labelflip.ranking.order import Ranking, Task
 
 
-def rank(experiment: Experiment, options: RankOptions, advance: OnFraction) -> Ranking:
-    return retrain.rank(experiment, options, advance, experiment.probability_wrong)
+def rank(task: Task) -> Ranking:
+    """Scores each row by the gain to expect from checking its label."""
+    return retrain.rank(task, task.experiment.probability_wrong)

@@ -6,18 +6,15 @@ winner never needs more flips than those methods do.
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from labelflip.arrays import Floats
 from labelflip.fairness.goal import is_within
-from labelflip.learners.experiment import Experiment
-from labelflip.options import RankOptions
-from labelflip.progress import OnFraction, part_of
+from labelflip.progress import part_of
 from labelflip.ranking.methods import expu, imp_if, massaging
 from labelflip.ranking.methods.relaxation import find_support
-from labelflip.ranking.order import Ranking, best_first
+from labelflip.ranking.order import Ranking, Task, best_first
 from labelflip.ranking.trajectory import FlipCurve
 from labelflip.results import Stop
 
@@ -30,23 +27,25 @@ _RETRIES = ((6.0, 0.7, 0.001), (12.0, 0.5, 0.002))
 _COMPROMISES = 4
 
 
-def rank(experiment: Experiment, options: RankOptions, advance: OnFraction) -> Ranking:
+def rank(task: Task) -> Ranking:
+    """Of several candidate rankings, the one that stops first or, if none does, the fairest."""
+    experiment, options = task.experiment, task.options
     baseline, loss = experiment.baseline.validation, options.max_accuracy_loss
     if is_within(baseline.gap, options.tolerance):
-        return imp_if.rank(experiment, options, advance)
+        return imp_if.rank(task)
     judged: list[tuple[Stop, Ranking]] = []
 
-    def judge(propose: Callable[[OnFraction], Ranking]) -> Stop:
+    def judge(propose: Callable[[Task], Ranking]) -> Stop:
         # How many candidates it will take is not known, so each takes a third of what is left.
-        span = part_of(advance, 1 - (2 / 3) ** len(judged), 1 - (2 / 3) ** (len(judged) + 1))
-        ranking = replace(propose(span), avoids_chance=True)
+        span = part_of(task.advance, 1 - (2 / 3) ** len(judged), 1 - (2 / 3) ** (len(judged) + 1))
+        ranking = replace(propose(replace(task, advance=span)), avoids_chance=True)
         stop = FlipCurve(experiment, ranking, options, lambda: span(1)).find_stop(ranking.landmarks)
         judged.append((stop, ranking))
         return stop
 
     def search(sharpness: float, gap: float, margin: float) -> Stop:
         min_accuracy = 0.0 if loss is None else baseline.accuracy - loss + min(margin, loss / 2)
-        return judge(lambda span: _by_support(find_support(experiment, gap, min_accuracy, sharpness, span)))
+        return judge(lambda part: _by_support(find_support(part, gap, min_accuracy, sharpness)))
 
     for sharpness, aim, margin in _SEARCHES:
         search(sharpness, aim * options.tolerance, margin)
@@ -54,7 +53,7 @@ def rank(experiment: Experiment, options: RankOptions, advance: OnFraction) -> R
         if not any(stop.reached for stop, _ in judged):
             search(sharpness, aim * options.tolerance, margin)
     for method in _RIVALS:
-        judge(partial(method.rank, experiment, options))
+        judge(method.rank)
     # Goals that conflict make a search erratic, so bisect for the smallest gap that does not conflict.
     too_small = options.tolerance
     for _ in range(_COMPROMISES):

@@ -1,11 +1,9 @@
 """Imp-IF: the influence function's estimate of what each flip does for the soft gap."""
 
-from labelflip.learners.experiment import Experiment
-from labelflip.options import RankOptions
-from labelflip.progress import OnFraction
 from labelflip.ranking.methods.rounds import rank_toward_parity
-from labelflip.ranking.order import Ranking
+from labelflip.ranking.order import Ranking, Task
 
 
-def rank(experiment: Experiment, options: RankOptions, advance: OnFraction) -> Ranking:
-    return rank_toward_parity(experiment, options, advance, lambda request: request.first_order[request.rows])
+def rank(task: Task) -> Ranking:
+    """Scores each row by its flip's effect to first order, which takes no refit."""
+    return rank_toward_parity(task, lambda request: request.first_order[request.rows])

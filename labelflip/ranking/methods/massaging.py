@@ -6,19 +6,16 @@ in both, the label that the model doubts most. That doubt is the score.
 
 import numpy as np
 
-from labelflip.learners.experiment import Experiment
-from labelflip.options import RankOptions
-from labelflip.progress import OnFraction
 from labelflip.ranking.methods.rounds import rank_in_rounds
-from labelflip.ranking.order import Ranking, best_first
+from labelflip.ranking.order import Ranking, Task, best_first
 
 
-def rank(experiment: Experiment, options: RankOptions, advance: OnFraction) -> Ranking:
-    doubt, validation, model = experiment.probability_wrong, experiment.validation, experiment.influence
-    if not validation.fairness.has_one_contrast:
-        return rank_in_rounds(
-            experiment, options, advance, lambda asked: doubt[asked.rows], doubt, by_effect=False
-        )
+def rank(task: Task) -> Ranking:
+    """Alternates between the two groups' most doubted labels. All other rows follow, by doubt."""
+    experiment = task.experiment
+    doubt, model = experiment.probability_wrong, experiment.influence
+    if not experiment.validation.fairness.has_one_contrast:
+        return rank_in_rounds(task, lambda asked: doubt[asked.rows], doubt, by_effect=False)
     # Which group should be promoted depends on the rate: more favourable decisions lower precision.
     pull = (experiment.contrast.gradient(model.tallies.soft[0]) * model.rise_by_cell).sum(axis=1)
     by_doubt = best_first(np.where(experiment.labels, -model.log_odds, model.log_odds))

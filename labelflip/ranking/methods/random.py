@@ -2,11 +2,9 @@
 
 import numpy as np
 
-from labelflip.learners.experiment import Experiment
-from labelflip.options import RankOptions
-from labelflip.progress import OnFraction
-from labelflip.ranking.order import Ranking
+from labelflip.ranking.order import Ranking, Task
 
 
-def rank(experiment: Experiment, options: RankOptions, advance: OnFraction) -> Ranking:
-    return Ranking.by_score(np.random.default_rng(options.seed).random(len(experiment.train)))
+def rank(task: Task) -> Ranking:
+    """Scores each row by a seeded uniform number."""
+    return Ranking.by_score(np.random.default_rng(task.options.seed).random(len(task.experiment.train)))

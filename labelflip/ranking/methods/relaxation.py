@@ -19,7 +19,7 @@ from labelflip.arrays import Floats, sigmoid
 from labelflip.fairness.goal import CHANCE
 from labelflip.learners.experiment import Experiment
 from labelflip.learners.logistic.influence import Influence
-from labelflip.progress import OnFraction
+from labelflip.ranking.order import Task
 
 _STEPS = 60
 _FIRST_SHARE = 0.002
@@ -50,17 +50,15 @@ class _Goals:
         return cls(matrix, np.array([*[tolerance] * len(pairs), -min_accuracy, -min_balanced]))
 
 
-def find_support(
-    experiment: Experiment, tolerance: float, min_accuracy: float, sharpness: float, advance: OnFraction
-) -> Floats:
+def find_support(task: Task, tolerance: float, min_accuracy: float, sharpness: float) -> Floats:
     """For each training row: above 0 if it is in the set, and higher the more it is needed."""
-    goals, model = _Goals.of(experiment, tolerance, min_accuracy), experiment.influence
+    goals, model = _Goals.of(task.experiment, tolerance, min_accuracy), task.experiment.influence
     # Rows with the same features and label keep the same share, so they are searched as one.
-    rows, twin = model.learner.twins(np.arange(len(experiment.train)))
+    rows, twin = model.learner.twins(np.arange(len(task.experiment.train)))
     counts, support = np.bincount(twin), np.full(len(rows), np.log(_FIRST_SHARE))
     prices: Floats = np.zeros(len(goals.bounds))
     for number, step in enumerate(np.geomspace(_FIRST_STEP, _LAST_STEP, _STEPS)):
-        advance(number / _STEPS)
+        task.advance(number / _STEPS)
         model = model.after_shares(rows, counts * sigmoid(support))
         # Effects are counted per training row, which puts prices near 1.
         values, effects = (

@@ -13,11 +13,9 @@ import numpy as np
 from labelflip.arrays import Floats, Ints
 from labelflip.fairness.goal import is_within
 from labelflip.fairness.metrics import Contrast
-from labelflip.learners.experiment import Experiment
 from labelflip.learners.logistic.influence import Influence
-from labelflip.options import RankOptions
 from labelflip.progress import OnFraction, part_of
-from labelflip.ranking.order import Ranking, best_first
+from labelflip.ranking.order import Ranking, Task, best_first
 
 _MAX_ROUNDS = 150
 _PATIENCE = 20
@@ -41,29 +39,20 @@ class ScoreRequest:
 Scorer = Callable[[ScoreRequest], Floats]
 
 
-def rank_toward_parity(
-    experiment: Experiment,
-    options: RankOptions,
-    advance: OnFraction,
-    score: Scorer,
-    weights: Floats | None = None,
-) -> Ranking:
-    if not experiment.validation.fairness.has_one_contrast:
-        return rank_in_rounds(experiment, options, advance, score, weights)
-    model, contrast, rows = experiment.influence, experiment.contrast, np.arange(len(experiment.train))
-    return Ranking.by_score(score(ScoreRequest(model, contrast, model.flip_effects(contrast), rows, advance)))
+def rank_toward_parity(task: Task, score: Scorer, weights: Floats | None = None) -> Ranking:
+    """Orders the rows by `score`: at once if there is one gap to close, and otherwise in rounds."""
+    model, contrast = task.experiment.influence, task.experiment.contrast
+    if not contrast.fairness.has_one_contrast:
+        return rank_in_rounds(task, score, weights)
+    effects = model.flip_effects(contrast)
+    return Ranking.by_score(
+        score(ScoreRequest(model, contrast, effects, np.arange(len(effects)), task.advance))
+    )
 
 
-def rank_in_rounds(
-    experiment: Experiment,
-    options: RankOptions,
-    advance: OnFraction,
-    score: Scorer,
-    weights: Floats | None,
-    *,
-    by_effect: bool = True,
-) -> Ranking:
-    """Candidates are shortlisted by their `weights`, times their first-order effect if `by_effect`."""
+def rank_in_rounds(task: Task, score: Scorer, weights: Floats | None, *, by_effect: bool = True) -> Ranking:
+    """Each round scores a shortlist, chosen by `weights`, times the first-order effect if `by_effect`."""
+    experiment, advance = task.experiment, task.advance
     validation, model, total = experiment.validation, experiment.influence, len(experiment.train)
     cell = experiment.problem.cells(experiment.train)
     cells = [np.flatnonzero(cell == value) for value in np.unique(cell)]
@@ -76,7 +65,7 @@ def rank_in_rounds(
         if gap < best_gap:
             best_gap, best_count, best_round = gap, len(chosen), number
         is_spent = number in (best_round + _PATIENCE, _MAX_ROUNDS) or not is_open.any()
-        if is_spent or is_within(gap, options.tolerance):
+        if is_spent or is_within(gap, task.options.tolerance):
             break
         promise = (effects if by_effect else 1.0) * (np.ones(total) if weights is None else weights)
         queues = [
@@ -104,11 +93,9 @@ def _shortlist(rows: Ints, promise: Floats, cell_size: int) -> Ints:
 
 def _fill_round(model: Influence, queues: list[Ints]) -> Ints:
     fairness, tallies, rows = model.steering.fairness, model.tallies, np.concatenate(queues)
+    soft, figures = tallies.soft[0], fairness.compared.size
     moves = model.effects_on(
-        lambda changes: fairness.centred(fairness.rate_changes(changes, tallies.soft[0])).reshape(
-            len(changes), -1
-        ),
-        rows,
+        lambda by: fairness.centred(fairness.rate_changes(by, soft)).reshape(-1, figures), rows
     )
     half_squares = np.einsum("ij,ij->i", moves, moves) / 2
     ends = np.cumsum([len(queue) for queue in queues])

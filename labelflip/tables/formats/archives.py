@@ -21,6 +21,7 @@ _WORKBOOK_PART = "xl/workbook.xml"
 
 
 def damaged(subject: str, kind: str) -> TableError:
+    """The error for a file that starts as this kind, but cannot be read."""
     return TableError(
         "damaged_file",
         f"{subject} starts as {kind} but is damaged, cut short or locked. Save and send it again.",
@@ -29,6 +30,7 @@ def damaged(subject: str, kind: str) -> TableError:
 
 @contextmanager
 def archive_errors(subject: str) -> Iterator[None]:
+    """Turns whatever unpacking raises into a TableError."""
     try:
         yield
     except (
@@ -97,6 +99,7 @@ def _only_member(archive: zipfile.ZipFile, limits: Limits, subject: str) -> zipf
 
 
 def check_members(members: list[zipfile.ZipInfo], limits: Limits, subject: str) -> None:
+    """Refuses a zip file's parts if they are too large, or cannot be unpacked in bounded memory."""
     check_bytes(sum(member.file_size for member in members), limits)
     # Python unpacks the other methods without a bound on each piece.
     if any(member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in members):

@@ -134,9 +134,7 @@ def _read_rows(
                 use_threads=False,
             ),
             arrow_csv.ParseOptions(
-                delimiter=separator,
-                newlines_in_values=True,
-                invalid_row_handler=judge_uneven,
+                delimiter=separator, newlines_in_values=True, invalid_row_handler=judge_uneven
             ),
             arrow_csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True

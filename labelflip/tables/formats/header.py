@@ -15,10 +15,12 @@ Row = Sequence[str | None]
 
 
 def no_rows() -> TableError:
+    """The error for a table that holds no data."""
     return TableError("empty_table", "The table has no rows. It needs column names and data under them.")
 
 
 def filled(row: Row) -> set[int]:
+    """The positions of the row's cells that hold more than spaces."""
     return {position for position, cell in enumerate(row) if cell and not cell.isspace()}
 
 

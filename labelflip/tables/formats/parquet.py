@@ -13,6 +13,7 @@ from labelflip.tables.names import column_names
 
 
 def read_parquet(path: Path, limits: Limits, subject: str) -> dict[str, pl.Series]:
+    """The file's columns, in their own types."""
     with path.open("rb") as file:
         try:
             footer = pq.read_metadata(file)

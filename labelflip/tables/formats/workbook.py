@@ -23,6 +23,7 @@ _FILLED_CELL = re.compile(
 
 
 def read_workbook(path: Path, options: ReadOptions, limits: Limits, subject: str) -> dict[str, pl.Series]:
+    """The columns under the header of the chosen sheet, or of the only one that holds a table."""
     _check_size(path, limits, subject)
     try:
         workbook = fastexcel.read_excel(path.read_bytes())

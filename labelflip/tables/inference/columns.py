@@ -54,6 +54,7 @@ class _Texts:
 
 
 def infer_columns(cells: dict[str, pl.Series], options: ReadOptions, separator: str) -> dict[str, Column]:
+    """Each column cleaned and typed. The file's `separator` bears on which decimal mark is customary."""
     columns: dict[str, Column] = {}
     waiting: list[_Texts] = []
     marks: set[Mark | None] = set()

@@ -15,6 +15,7 @@ _NEIGHBOURS_OF_NA = ["EU", "EMEA", "APAC", "LATAM", "ZA", "BW"]
 
 
 def strip(texts: pl.Series) -> pl.Series:
+    """The texts without the invisible characters around them."""
     return texts.str.strip_chars(BLANKS)
 
 
@@ -33,6 +34,7 @@ def fold(texts: pl.Series) -> pl.Series:
 
 
 def is_marker(texts: pl.Series, markers: Collection[str]) -> pl.Series:
+    """Which texts are among these lower-case markers, in any case."""
     return texts.str.to_lowercase().is_in(list(markers))
 
 

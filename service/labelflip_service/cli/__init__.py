@@ -1,22 +1,18 @@
 """The `labelflip` command. Heavy imports wait until they are needed, so that `--help` answers at once."""
 
 import argparse
-import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from labelflip_service.cli import example_command, rank_command
-from labelflip_service.cli.terminal import Parser
-
-if TYPE_CHECKING:
-    from labelflip_worker.settings import Settings
+from labelflip_service.cli.terminal import Parser, fail
 
 SETTINGS_HELP = "Settings are LABELFLIP_* environment variables; docs/deployment.md lists them."
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Runs the command that the arguments name, and gives its exit status."""
     parser = Parser(
         prog="labelflip",
         description="Ranks the training labels to correct so that a model treats groups fairly.",
@@ -31,47 +27,29 @@ def main(argv: Sequence[str] | None = None) -> int:
         module.add_arguments(command)
         command.set_defaults(run=module.run)
 
-    serve = commands.add_parser(
-        "serve", help="run the API", description="Runs the API.", epilog=SETTINGS_HELP
+    serve, worker = (
+        commands.add_parser(
+            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", epilog=SETTINGS_HELP
+        )
+        for name, summary in (
+            ("serve", "run the API"),
+            ("worker", "run queued jobs from Redis, one at a time"),
+        )
     )
     serve.add_argument(
         "--host", default="127.0.0.1", help="any but loopback needs a key (default: %(default)s)"
     )
     serve.add_argument("--port", type=int, default=8000, help="(default: %(default)s)")
-    serve.set_defaults(run=partial(_run_server, _serve))
-
-    worker = commands.add_parser(
-        "worker",
-        help="run an RQ worker",
-        description="Runs queued jobs, one at a time.",
-        epilog=SETTINGS_HELP,
-    )
-    worker.add_argument(
-        "--health-file",
-        type=Path,
-        metavar="PATH",
-        help="touched every few seconds while Redis and the database answer",
-    )
-    worker.set_defaults(run=partial(_run_server, _work))
+    health = "touched every few seconds while Redis and the database answer"
+    worker.add_argument("--health-file", type=Path, metavar="PATH", help=health)
+    serve.set_defaults(run=partial(_run_server, is_worker=False))
+    worker.set_defaults(run=partial(_run_server, is_worker=True))
 
     arguments = parser.parse_args(argv)
-    status: int = arguments.run(arguments)
-    return status
+    return int(arguments.run(arguments))
 
 
-def _serve(settings: "Settings", arguments: argparse.Namespace) -> None:
-    from labelflip_service.http.serve import serve
-
-    serve(settings, arguments.host, arguments.port)
-
-
-def _work(settings: "Settings", arguments: argparse.Namespace) -> None:
-    from labelflip_worker.queues.worker import run_worker
-
-    run_worker(settings, arguments.health_file)
-
-
-def _run_server(run: Callable[["Settings", argparse.Namespace], None], arguments: argparse.Namespace) -> int:
+def _run_server(arguments: argparse.Namespace, *, is_worker: bool) -> int:
     from labelflip_worker.processes.forking import process_context
 
     process_context()  # First, so that the fork server imports the library while this process does.
@@ -83,8 +61,14 @@ def _run_server(run: Callable[["Settings", argparse.Namespace], None], arguments
     try:
         settings = load_settings()
         configure_logging(settings.log_level)
-        run(settings, arguments)
+        if is_worker:
+            from labelflip_worker.queues.worker import run_worker
+
+            run_worker(settings, arguments.health_file)
+        else:
+            from labelflip_service.http.serve import serve
+
+            serve(settings, arguments.host, arguments.port)
     except SetupError as error:
-        print(f"labelflip: {error}", file=sys.stderr)
-        return 1
+        return fail(error.message)
     return 0

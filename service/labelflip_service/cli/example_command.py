@@ -13,6 +13,7 @@ _FLAGS = "--label approved --favorable yes --group gender --privileged male"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Describes the command to its parser."""
     parser.description = (
         "Writes a generated table of loan decisions with a planted bias. Nobody in it is real."
     )
@@ -21,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 @one_line_errors
 def run(arguments: argparse.Namespace) -> int:
+    """Writes the table, and gives the exit status."""
     path: Path = arguments.file
     if path.exists():
         return fail(f"{path} exists already. Choose another name, or remove it.", 2)

@@ -12,7 +12,7 @@ from pydantic.fields import FieldInfo
 
 from labelflip.errors import OptionsError
 
-Model = TypeVar("Model", bound=BaseModel)
+Kind = TypeVar("Kind", bound=BaseModel)
 
 # Any other flag is its field's path, as in --model-threshold.
 _SHORT_NAMES = {
@@ -37,6 +37,7 @@ class Flag:
 
 
 def flags_of(model: type[BaseModel], parent: tuple[str, ...] = ()) -> Iterator[Flag]:
+    """The flags for each field of the model, and of the models within it."""
     for field_name, field in model.model_fields.items():
         path = (*parent, field_name)
         name, kinds = _name(path), list(_alternatives(field.annotation))
@@ -55,6 +56,7 @@ def flags_of(model: type[BaseModel], parent: tuple[str, ...] = ()) -> Iterator[F
 
 
 def add_flags(parser: argparse.ArgumentParser, title: str, model: type[BaseModel]) -> None:
+    """Adds the model's flags to the parser, as a section of its help."""
     section = parser.add_argument_group(title)
     for flag in flags_of(model):
         help_text = flag.help.replace("%", "%%").replace("`", "")
@@ -69,8 +71,8 @@ def add_flags(parser: argparse.ArgumentParser, title: str, model: type[BaseModel
         section.add_argument(flag.name, dest=flag.name, help=help_text, **settings)
 
 
-def read_flags(arguments: argparse.Namespace, model: type[Model]) -> Model:
-    """Values stay text: pydantic converts numbers, and the table matches its own values however spelled."""
+def read_flags(arguments: argparse.Namespace, model: type[Kind]) -> Kind:
+    """The options that the flags give. Values stay text, for pydantic and the table to convert."""
     given = [flag for flag in flags_of(model) if getattr(arguments, flag.name) is not None]
     fields: dict[str, Any] = {}
     for position, flag in enumerate(given):

@@ -12,6 +12,7 @@ _FORMATS: dict[str, FileFormat] = {".csv": "csv", ".parquet": "parquet"}
 
 
 def table_format(path: Path) -> FileFormat:
+    """The format that a file's ending names, or an OptionsError."""
     if path.suffix.lower() not in _FORMATS:
         raise OptionsError(
             "bad_output", f"Cannot write a table to {path}: end its name with .csv or .parquet."

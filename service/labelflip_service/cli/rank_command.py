@@ -17,6 +17,7 @@ _HINTS = {
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Describes the command to its parser."""
     parser.usage = (
         "%(prog)s FILE --label COLUMN --favorable VALUE --group COLUMN [--privileged VALUE ...] [options]"
     )
@@ -54,6 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 @one_line_errors
 def run(arguments: argparse.Namespace) -> int:
+    """Runs the job, and gives the exit status: 2 for wrong flags, and 1 for a table that cannot be used."""
     try:
         options = read_flags(arguments, RankOptions)
         reading, limits = read_flags(arguments, ReadOptions), read_flags(arguments, Limits)

@@ -12,12 +12,14 @@ Command = Callable[[argparse.Namespace], int]
 
 
 def say(line: str, stream: TextIO | None = None) -> None:
+    """Prints a line, with whatever the terminal cannot show safely spelled out."""
     stream = stream or sys.stdout
     text = visible(line).replace("\N{MINUS SIGN}", "-")
     print(text.encode(stream.encoding, "backslashreplace").decode(stream.encoding), file=stream)
 
 
 def fail(message: str, status: int = 1) -> int:
+    """Prints an error, and gives the exit status."""
     say(f"labelflip: {message}", sys.stderr)
     return status
 

@@ -23,7 +23,7 @@ Keys = dict[bytes, str]
 
 
 def load_keys(settings: Settings, host: str) -> Keys:
-    """Empty only for a service that listens on loopback alone."""
+    """The configured keys, or else a stored one. Only a service that listens on loopback may have none."""
     if settings.api_keys is not None:
         return parse_keys(settings.api_keys.get_secret_value())
     if _is_loopback(host):
@@ -41,6 +41,7 @@ def load_keys(settings: Settings, host: str) -> Keys:
 
 
 def parse_keys(text: str) -> Keys:
+    """The keys in LABELFLIP_API_KEYS, which holds `tenant:secret` pairs."""
     keys: Keys = {}
     for position, pair in enumerate(text.strip().removesuffix(",").split(","), start=1):
         name, _, secret = (part.strip() for part in pair.partition(":"))

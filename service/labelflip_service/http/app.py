@@ -21,32 +21,22 @@ Every error is an `application/problem+json` document.
 
 
 def create_app() -> FastAPI:
+    """The application with all its routes, not yet connected to a store."""
     app = FastAPIOffline(
         title="labelflip",
         version=version("labelflip"),
         description=DESCRIPTION,
         redoc_url=None,
         static_url=DOCS_ASSETS,
-        swagger_ui_parameters={
-            "validatorUrl": None
-        },  # Or the page would send the schema's address elsewhere.
+        swagger_ui_parameters={"validatorUrl": None},  # Or the page sends the schema's address elsewhere.
         generate_unique_id_function=lambda route: route.name,
         separate_input_output_schemas=False,
         # Traces would carry exception messages, which can quote cells.
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
-    for router in (
-        datasets.router,
-        jobs.router,
-        rankings.router,
-        reports.job_router,
-        reviews.router,
-        reports.review_router,
-        label_studio.router,
-        operations.router,
-        operations.probes,
-    ):
-        app.include_router(router)
+    for routes in (datasets, jobs, rankings, reviews, reports, label_studio, operations):
+        app.include_router(routes.router)
+    app.include_router(operations.probes)
     add_problem_handlers(app)
     app.add_middleware(Gate)
     _add_problem_schemas(app)

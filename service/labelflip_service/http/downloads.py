@@ -15,14 +15,9 @@ from labelflip_service.http.service import Service
 # A generated client reads the schema's first type alone, and takes only this one to mean bytes.
 MEDIA_TYPES = {"parquet": "application/octet-stream", "csv": "text/csv"}
 CHUNK_BYTES = 2**20
-TABLE_RESPONSE: dict[int | str, dict[str, Any]] = {
-    200: {
-        "description": "The table.",
-        "content": {
-            kind: {"schema": {"type": "string", "format": "binary"}} for kind in MEDIA_TYPES.values()
-        },
-    }
-}
+FILE = {"type": "string", "format": "binary"}
+_TABLE = {"description": "The table.", "content": {kind: {"schema": FILE} for kind in MEDIA_TYPES.values()}}
+TABLE_RESPONSE: dict[int | str, dict[str, Any]] = {200: _TABLE}
 
 
 async def download(

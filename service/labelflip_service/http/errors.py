@@ -59,6 +59,7 @@ def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
 
 
 def problem_response(error: Exception) -> Response:
+    """The answer to any exception. One that is not the caller's to see is logged instead."""
     match error:
         case HttpError():
             return _respond(error.status_code, error.code, error.detail, error.headers)
@@ -71,7 +72,7 @@ def problem_response(error: Exception) -> Response:
         case RequestValidationError():
             fields = [_field_error(item) for item in error.errors()[:MAX_LISTED_FIELDS]]
             detail = "; ".join(f"{item.field}: {item.message}" for item in fields)
-            return _respond(422, "invalid_request", detail, fields=fields)
+            return _respond(422, "invalid_request", detail, errors=fields)
         case ClientDisconnect():
             return _respond(400, "broken_off", "The connection closed before the whole body had arrived.")
     if not isinstance(error, LabelflipError):
@@ -88,9 +89,7 @@ def add_problem_handlers(app: FastAPI) -> None:
 
     async def handle(request: Request, error: Exception) -> Response:
         response = problem_response(error)
-        if (
-            response.status_code == 405
-        ):  # The router names only the methods of the first route with this path.
+        if response.status_code == 405:  # The router names only the first matching route's methods.
             routes = iter_route_contexts(app.routes)
             matching = [route for route in routes if route.path_regex.match(request.scope["path"])]
             methods = {method for route in matching for method in route.methods or ()}
@@ -103,27 +102,14 @@ def add_problem_handlers(app: FastAPI) -> None:
 
 def _field_error(item: Mapping[str, Any]) -> FieldError:
     message = "no such field; /docs lists them" if item["type"] == "extra_forbidden" else item["msg"]
-    return FieldError(
-        field=".".join(map(str, item["loc"]))[:200], message=message.removeprefix("Value error, ")
-    )
+    field = ".".join(map(str, item["loc"]))[:200]
+    return FieldError(field=field, message=message.removeprefix("Value error, "))
 
 
 def _respond(
-    status: int,
-    code: str,
-    detail: str,
-    headers: Mapping[str, str] | None = None,
-    fields: list[FieldError] | None = None,
-    kind: str | None = None,
+    status: int, code: str, detail: str, headers: Mapping[str, str] | None = None, **more: Any
 ) -> Response:
-    document = ProblemDocument(
-        type="about:blank",
-        title=HTTPStatus(status).phrase,
-        status=status,
-        code=code,
-        kind=kind,
-        detail=detail,
-        request_id=str(log_context.get().get("request_id", "")),
-        errors=fields or [],
-    )
+    fields = {"type": "about:blank", "title": HTTPStatus(status).phrase, "errors": [], **more}
+    request_id = str(log_context.get().get("request_id", ""))
+    document = ProblemDocument(status=status, code=code, detail=detail, request_id=request_id, **fields)
     return Response(document.model_dump_json(), status, headers, MEDIA_TYPE)

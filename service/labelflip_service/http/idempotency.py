@@ -6,45 +6,36 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Annotated
 
-from fastapi import Header, Request
+from fastapi import Depends, Header, Request
+from pydantic import BaseModel
 from starlette.concurrency import run_in_threadpool
 
-from labelflip_worker.store import Store
 from labelflip_worker.store.idempotency import IdempotencyKey, KeyTakenError, find_resource
 
-KeyHeader = Annotated[
-    str | None,
-    Header(
-        alias="Idempotency-Key",
-        min_length=1,
-        max_length=255,
-        description="Makes the request safe to repeat: the same key and request give the same resource.",
-    ),
-]
+Create = Callable[[IdempotencyKey | None], Awaitable[str]]
+_HELP = "Makes the request safe to repeat: the same key and request give the same resource."
+_HEADER = Header(alias="Idempotency-Key", min_length=1, max_length=255, description=_HELP)
 
 
-async def create_once(
-    request: Request,
-    header: str | None,
-    content: str,
-    create: Callable[[IdempotencyKey | None], Awaitable[str]],
-) -> str:
-    """The id of a new resource, or of the one that this key has already made.
+async def _once(request: Request, header: Annotated[str | None, _HEADER] = None) -> object:
+    async def create_once(content: BaseModel | str, create: Create) -> str:
+        if header is None:
+            return await create(None)
+        # Defaults are left out, so that a key survives an upgrade that adds a field.
+        text = content if isinstance(content, str) else content.model_dump_json(exclude_defaults=True)
+        fingerprint = hashlib.sha256(json.dumps([request.scope["path"], text]).encode()).hexdigest()
+        store, key = (
+            request.app.state.service.store,
+            IdempotencyKey(request.state.tenant, header, fingerprint),
+        )
+        while (resource_id := await run_in_threadpool(find_resource, store, key)) is None:
+            with suppress(KeyTakenError):
+                return await create(key)
+        return resource_id
 
-    `content` is whatever makes two requests the same; it leaves defaults out, so that a key survives an
-    upgrade that adds a field. `create` calls `record_key` in the transaction that stores the resource.
-    """
-    if header is None:
-        return await create(None)
-    store: Store = request.app.state.service.store
-    fingerprint = hashlib.sha256(json.dumps([request.scope["path"], content]).encode()).hexdigest()
-    key = IdempotencyKey(request.state.tenant, header, fingerprint)
+    return create_once
 
-    def find() -> str | None:
-        with store.database.read() as connection:
-            return find_resource(connection, key)
 
-    while (resource_id := await run_in_threadpool(find)) is None:
-        with suppress(KeyTakenError):
-            return await create(key)
-    return resource_id
+# Given whatever makes two requests the same, it gives the id of a new resource, or of the one that this key
+# has already made. `Create` must call `record_key` in the transaction that stores the resource.
+CreateOnce = Annotated[Callable[[BaseModel | str, Create], Awaitable[str]], Depends(_once)]

@@ -53,11 +53,16 @@ class RunnerPool:
         finally:
             self._idle.put_nowait(runner)
 
+    async def run(self, work: Callable[[Runner], T]) -> T:
+        """As `borrow`, for a caller that holds no place yet."""
+        with self.place():
+            return await self.borrow(work)
+
     async def call(self, task: Callable[[], T]) -> T:
         """Returns `task()`, computed in a child process. See Runner.call."""
-        with self.place():
-            return await self.borrow(lambda runner: runner.call(task))
+        return await self.run(lambda runner: runner.call(task))
 
     def close(self) -> None:
+        """Ends the child processes."""
         for runner in self._runners:
             runner.close()

@@ -13,6 +13,7 @@ from pydantic import TypeAdapter
 from starlette.concurrency import run_in_threadpool
 
 from labelflip.errors import NotFoundError
+from labelflip.options import BatchRequest
 from labelflip.results import Entry, Notice
 from labelflip.review.log import LOG_SCHEMA, numbered
 from labelflip.review.previous import check_continues, inherit_verdicts
@@ -23,7 +24,6 @@ from labelflip_service.http.service import Service
 from labelflip_worker.logs import log
 from labelflip_worker.processes.runner import Runner
 from labelflip_worker.store import Store, batches, reviews, verdicts
-from labelflip_worker.store.datasets import check_datasets
 from labelflip_worker.store.idempotency import IdempotencyKey
 from labelflip_worker.store.owned import StoredRow, new_id
 from labelflip_worker.tasks.reviews import Snapshot, candidates, make_roster, review_result
@@ -37,24 +37,18 @@ _catching_up: set[str] = set()
 
 
 def request_of(review: StoredRow) -> ReviewRequest:
+    """What a stored review was asked to do."""
     return ReviewRequest.model_validate_json(review.request_json)
 
 
 def roster_of(store: Store, review: StoredRow) -> Roster:
+    """The ids and labels that a stored review's verdicts are checked against."""
     return _roster(store, review.id, review.request_json)
 
 
 async def find_review(service: Service, tenant: str, review_id: str) -> StoredRow:
-    """The record without its result."""
+    """The tenant's review without its result, or NotFoundError."""
     return await run_in_threadpool(reviews.get_review, service.store, tenant, review_id)
-
-
-async def start_review(
-    service: Service, tenant: str, request: ReviewRequest, key: IdempotencyKey | None
-) -> str:
-    with service.pool.place():
-        await run_in_threadpool(check_datasets, service.store, tenant, request.dataset_ids)
-        return await service.pool.borrow(partial(_start, service, tenant, request, key))
 
 
 async def current_review(service: Service, tenant: str, review_id: str) -> StoredRow:
@@ -72,8 +66,7 @@ async def current_review(service: Service, tenant: str, review_id: str) -> Store
     seen = await run_in_threadpool(reviews.get_review, store, tenant, review_id, with_result=True)
     if seen.assessed == seen.verdicts:
         return seen
-    with service.pool.place():
-        return await service.pool.borrow(assess)
+    return await service.pool.run(assess)
 
 
 async def catch_up(service: Service, tenant: str, review_id: str) -> None:
@@ -93,34 +86,34 @@ async def catch_up(service: Service, tenant: str, review_id: str) -> None:
 
 
 def store_entries(store: Store, review: StoredRow, entries: Sequence[Entry]) -> int:
-    """How many were new."""
+    """Adds the verdicts to the review, and counts those that were new."""
     return verdicts.add_verdicts(store, review, roster_of(store, review).records(entries)) if entries else 0
 
 
 async def hand_out(
-    service: Service, review: StoredRow, size: int, lease_seconds: float, key: IdempotencyKey | None
+    service: Service, review: StoredRow, request: BatchRequest, key: IdempotencyKey | None
 ) -> str:
-    """The id of a new batch."""
+    """Leases the best free rows as a new batch, and gives its id."""
     store = service.store
 
     def choose(runner: Runner) -> str:
-        count = size
+        count = request.size
         while True:
             count *= OFFER_MARGIN
             latest = reviews.get_review(store, review.tenant, review.id)
             task = partial(candidates, _snapshot(store, latest), count, batches.handed_out(store, latest))
             rows = runner.call(task)
             offer = batches.Offer(rows, is_all=len(rows) < count)
-            if batch_id := batches.add_batch(store, latest, offer, size, lease_seconds, key):
+            if batch_id := batches.add_batch(store, latest, offer, request, key):
                 return batch_id
 
-    with service.pool.place():
-        return await service.pool.borrow(choose)
+    return await service.pool.run(choose)
 
 
-def _start(
+def start_review(
     service: Service, tenant: str, request: ReviewRequest, key: IdempotencyKey | None, runner: Runner
 ) -> str:
+    """Fits the model, takes over any previous review's verdicts, and stores the review. Gives its id."""
     store, limits, review_id = service.store, service.settings.limits, new_id("review")
     earlier_id = request.previous_review_id
     earlier = None if earlier_id is None else reviews.get_review(store, tenant, earlier_id)
@@ -131,7 +124,7 @@ def _start(
     carried, notices = [], list[Notice]()
     if earlier is not None:
         roster = Roster.of(load_table(BytesIO(content)), request)
-        trail = [entry for _, entry in verdicts.read_trail(store, earlier)]
+        trail = verdicts.read_trail(store, earlier)
         entries, notices = inherit_verdicts(earlier.id, trail, roster, same_table=same_table)
         carried = numbered(roster.records(entries), LOG_SCHEMA.to_frame())
     snapshot = Snapshot(store.files, limits, review_id, request, pl.DataFrame(carried, LOG_SCHEMA))

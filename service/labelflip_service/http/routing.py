@@ -6,14 +6,10 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
-from pydantic import Field
 from pydantic_core import from_json
 
-from labelflip.options import Options
 from labelflip_service.http.errors import HttpError, documented
 from labelflip_service.http.service import Service
-
-Offset = Annotated[int, Field(ge=0, le=2**31 - 1, description="How many items to skip.")]
 
 
 async def _service(request: Request) -> Service:
@@ -27,14 +23,6 @@ async def _tenant(request: Request) -> str:
 
 CurrentService = Annotated[Service, Depends(_service)]
 Tenant = Annotated[str, Depends(_tenant)]
-
-
-class PageQuery(Options):
-    """Take it as `Annotated[PageQuery, Query()]`, which also refuses unknown parameters."""
-
-    offset: Offset = 0
-    limit: int = Field(default=100, ge=1, le=1000)
-    """The most items to give."""
 
 
 class _StrictJsonRequest(Request):
@@ -56,12 +44,12 @@ class _StrictJsonRoute(APIRoute):
         return handle_strictly
 
 
-def api_router(tag: str) -> APIRouter:
+def api_router(*tags: str) -> APIRouter:
     """For routes that need a key. A route's function name is its operation id, which clients depend on."""
     # The gate checks the key, before any body is read. This only puts it in the schema.
     key = HTTPBearer(scheme_name="ApiKey", auto_error=False)
     return APIRouter(
-        tags=[tag],
+        tags=[*tags],
         route_class=_StrictJsonRoute,
         dependencies=[Depends(key)],
         responses=documented(400, 401, 403, 422, 503),

@@ -14,6 +14,7 @@ from labelflip_worker.settings import Settings
 
 
 def serve(settings: Settings, host: str, port: int) -> None:
+    """Answers requests until SIGTERM or SIGINT."""
     shutdown = Shutdown(settings.shutdown_seconds)
 
     class Server(uvicorn.Server):

@@ -41,6 +41,7 @@ class Service:
 
 @contextmanager
 def open_service(settings: Settings, host: str, shutdown: Shutdown) -> Iterator[Service]:
+    """Starts the store, the queue, the child processes and the upkeep, and stops them after the block."""
     keys = load_keys(settings, host)
     with open_store(settings) as store, scratch_folder(settings.data_dir) as scratch:
         queue = (
@@ -49,14 +50,5 @@ def open_service(settings: Settings, host: str, shutdown: Shutdown) -> Iterator[
             else LocalQueue(store, scratch, shutdown)
         )
         with closing(queue), closing(RunnerPool(settings, scratch)) as pool, upkeep(store, queue):
-            yield Service(
-                settings,
-                keys,
-                store,
-                queue,
-                pool,
-                JobWaiter(store, shutdown),
-                Metrics(store),
-                shutdown,
-                scratch,
-            )
+            waiter, metrics = JobWaiter(store, shutdown), Metrics(store)
+            yield Service(settings, keys, store, queue, pool, waiter, metrics, shutdown, scratch)

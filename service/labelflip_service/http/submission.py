@@ -3,7 +3,6 @@
 from functools import partial
 
 from redis import RedisError
-from starlette.concurrency import run_in_threadpool
 
 from labelflip.wire import JobRequest
 from labelflip_service.http.errors import HttpError
@@ -14,21 +13,15 @@ from labelflip_worker.processes.run_job import run_attempt
 from labelflip_worker.processes.runner import Runner
 from labelflip_worker.store import jobs
 from labelflip_worker.store.attempts import Attempt
-from labelflip_worker.store.datasets import check_datasets
 from labelflip_worker.store.deletion import delete_job
 from labelflip_worker.store.idempotency import IdempotencyKey
 from labelflip_worker.tasks.jobs import check_job
 
 
-async def submit_job(service: Service, tenant: str, request: JobRequest, key: IdempotencyKey | None) -> str:
-    with service.pool.place():
-        await run_in_threadpool(check_datasets, service.store, tenant, request.dataset_ids)
-        return await service.pool.borrow(partial(_submit, service, tenant, request, key))
-
-
-def _submit(
+def submit_job(
     service: Service, tenant: str, request: JobRequest, key: IdempotencyKey | None, runner: Runner
 ) -> str:
+    """Checks the request, and runs the job at once if it is quick, or else queues it. Gives its id."""
     store = service.store
     # The process that checks the request keeps its problem, so an inline job does not build it twice.
     if runner.call(partial(check_job, store.files, request, service.settings.limits)):

@@ -13,11 +13,15 @@ from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 
 from labelflip.options import ReadOptions
+from labelflip_service.http.downloads import FILE
 from labelflip_service.http.errors import HttpError
 
 CHUNK_BYTES = 2**20
 MULTIPART_OVERHEAD_BYTES = 2**16
 MAX_NAME_LENGTH = 255
+_FORM = {"type": "object", "properties": {"file": FILE}, "required": ["file"]}
+_CONTENT = {"multipart/form-data": {"schema": _FORM}, "application/octet-stream": {"schema": FILE}}
+UPLOAD_BODY = {"requestBody": {"required": True, "content": _CONTENT}}
 
 
 class UploadOptions(ReadOptions):

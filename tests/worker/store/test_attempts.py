@@ -24,7 +24,7 @@ def test_only_the_current_attempt_changes_a_job(store):
 
     assert not attempts.beat(store, old, "late", 0.5)
     assert not attempts.publish(store, old, '"old"', "{}")
-    attempts.fail(store, old, CRASH)
+    attempts.record_failure(store, old, CRASH)
     attempts.hand_back(store, old)
     attempts.record_crash(store, old, CRASH)
     assert job_record(store, job_id) == before

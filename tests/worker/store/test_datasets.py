@@ -4,12 +4,12 @@ from labelflip.errors import InputError, NotFoundError
 from labelflip_worker.store import datasets, discards, schema
 from labelflip_worker.store.files import table_file
 from labelflip_worker.store.idempotency import IdempotencyKey, KeyTakenError, find_resource
-from tests.support.records import TENANT, add_dataset, backdate, has_file, write_file
+from tests.support.records import TENANT, add_dataset, backdate, has_file, listed, write_file
 
 
 def test_a_tenant_finds_only_its_own(store):
     older, theirs, newer = add_dataset(store), add_dataset(store, "theirs"), add_dataset(store)
-    total, page = datasets.list_datasets(store, TENANT, 0, 10)
+    total, page = listed(store, schema.datasets)
     assert (total, [dataset.id for dataset in page]) == (2, [newer, older])
     for dataset_id in (theirs, "", "a\0b", older + "\n"):
         with pytest.raises(NotFoundError):
@@ -33,12 +33,11 @@ def test_an_idempotency_key_is_taken_once_for_each_tenant(store):
     first = add_dataset(store, key=key)
     with pytest.raises(KeyTakenError):
         add_dataset(store, key=key)
-    assert datasets.list_datasets(store, TENANT, 0, 10)[0] == 1
-    with store.database.read() as connection:
-        assert find_resource(connection, key) == first
-        assert find_resource(connection, IdempotencyKey("theirs", "key", "request")) is None
-        with pytest.raises(InputError, match="different request"):
-            find_resource(connection, IdempotencyKey(TENANT, "key", "another request"))
+    assert listed(store, schema.datasets)[0] == 1
+    assert find_resource(store, key) == first
+    assert find_resource(store, IdempotencyKey("theirs", "key", "request")) is None
+    with pytest.raises(InputError, match="different request"):
+        find_resource(store, IdempotencyKey(TENANT, "key", "another request"))
 
 
 def test_a_file_that_cannot_be_removed_holds_up_no_other(store, monkeypatch):

@@ -1,10 +1,10 @@
 import pytest
 
 from labelflip.errors import NotFoundError
-from labelflip_worker.store import attempts, datasets, deletion, discards, jobs, schema
+from labelflip_worker.store import attempts, deletion, discards, schema
 from labelflip_worker.store.deletion import SECONDS_A_DAY
 from labelflip_worker.store.files import ranking_file, table_file
-from tests.support.records import TENANT, add_dataset, add_job, backdate, has_file, write_file
+from tests.support.records import TENANT, add_dataset, add_job, backdate, has_file, listed, write_file
 
 
 def finish(store, job_id):
@@ -16,8 +16,8 @@ def finish(store, job_id):
 
 def remaining(store):
     records = [
-        *datasets.list_datasets(store, TENANT, 0, 99)[1],
-        *jobs.list_jobs(store, TENANT, None, None, 0, 99)[1],
+        *listed(store, schema.datasets)[1],
+        *listed(store, schema.jobs)[1],
     ]
     return {record.id for record in records}
 

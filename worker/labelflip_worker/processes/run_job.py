@@ -31,10 +31,12 @@ class Shutdown:
     deadline: float | None = None
 
     def begin(self) -> None:
+        """Starts the grace period, unless it has started already."""
         if self.deadline is None:
             self.deadline = time.monotonic() + self.grace_seconds
 
     def begin_on_signal(self) -> None:
+        """Has SIGTERM and SIGINT start the grace period."""
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: self.begin())
 
@@ -52,7 +54,7 @@ class _StopAttemptError(LabelflipError):
 
 
 def run_job(store: Store, runner: Runner, shutdown: Shutdown, job_id: str) -> None:
-    """Never raises. If even the outcome cannot be stored, the lease runs out and the job is queued again."""
+    """Claims and runs a job, and never raises. If its outcome cannot be stored, its lease runs out."""
     with logging_with(job_id=job_id):
         try:
             if claimed := attempts.claim(store, job_id):
@@ -65,7 +67,7 @@ def run_job(store: Store, runner: Runner, shutdown: Shutdown, job_id: str) -> No
 def run_attempt(
     store: Store, runner: Runner, shutdown: Shutdown, attempt: Attempt, request: JobRequest
 ) -> LabelflipError | None:
-    """Stores the outcome. Returns the error if there was one."""
+    """Has the runner compute the job, and stores the outcome. Returns the error if there was one."""
 
     def watch(stage: str, fraction: float) -> None:
         try:
@@ -96,9 +98,7 @@ def _record_failure(store: Store, shutdown: Shutdown, attempt: Attempt, error: L
     if isinstance(error, _StopAttemptError) or (isinstance(error, CrashError) and shutdown.has_begun):
         log_event("job stopped")
         attempts.hand_back(store, attempt)
-    elif isinstance(
-        error, CrashError | InternalError
-    ):  # The machine or the file store may do better next time.
+    elif isinstance(error, CrashError | InternalError):  # The machine or the store may do better next time.
         attempts.record_crash(store, attempt, error)
     else:
-        attempts.fail(store, attempt, error)
+        attempts.record_failure(store, attempt, error)

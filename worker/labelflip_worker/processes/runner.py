@@ -65,6 +65,7 @@ class Runner:
         return cast(T, value)
 
     def start(self) -> tuple[BaseProcess, Connection]:
+        """The child and its pipe. A new child is started unless a live one is waiting."""
         with self._lock:
             if self._closed:
                 raise CrashError("shutting_down", "The server is shutting down. Try again.")
@@ -82,6 +83,7 @@ class Runner:
             return self._child
 
     def release_memory(self) -> None:
+        """Ends a child that has grown large. The next call starts another."""
         if self._peak_bytes > MAX_KEPT_BYTES:
             self._stop()
 

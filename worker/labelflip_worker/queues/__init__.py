@@ -4,8 +4,8 @@ from typing import Protocol
 
 
 class JobQueue(Protocol):
-    def put(self, job_id: str) -> None: ...
+    def put(self, job_id: str) -> None:
+        """Adds an id for a worker to take."""
 
     def waiting(self) -> set[str]:
         """The ids that no worker has taken yet. Raises if the queue does not answer."""
-        ...

@@ -34,7 +34,7 @@ def recover_jobs(store: Store, queue: JobQueue) -> None:
 
 @contextmanager
 def upkeep(store: Store, queue: JobQueue, on_healthy: Callable[[], object] = lambda: None) -> Iterator[None]:
-    """`on_healthy` is called each time that both the database and the queue have answered."""
+    """Makes the repairs during the block, calling `on_healthy` whenever database and queue both answer."""
     settings = store.settings
     round_seconds = settings.lease_seconds / ROUNDS_A_LEASE
 

@@ -16,6 +16,7 @@ from labelflip_worker.store import open_store
 
 
 def run_worker(settings: Settings, health_file: Path | None) -> None:
+    """Runs jobs from Redis until SIGTERM or SIGINT."""
     if settings.redis_url is None:
         raise SetupError(
             "no_redis",

@@ -1,6 +1,6 @@
 """Attempts at a job.
 
-    queued --claim--> running --publish / fail--> succeeded / failed
+    queued --claim--> running --publish / record_failure--> succeeded / failed
        ^                 |
        +-----------------+  hand_back, or record_crash while attempts remain
 
@@ -38,17 +38,13 @@ class Attempt:
 
 
 def started(store: Store) -> dict[str, Any]:
-    return {
-        "status": "running",
-        "stage": "starting",
-        "fraction": 0.0,
-        "started_at": time.time(),
-        "heartbeat_at": store.database.now,
-    }
+    """The columns of a job whose attempt starts now."""
+    times = {"started_at": time.time(), "heartbeat_at": store.database.now}
+    return {"status": "running", "stage": "starting", "fraction": 0.0, **times}
 
 
 def claim(store: Store, job_id: str) -> tuple[Attempt, JobRequest] | None:
-    """None unless the job is queued, so a queue may deliver an id any number of times."""
+    """Starts the next attempt, but only at a queued job, so a queue may deliver an id many times."""
     start = (
         update(jobs)
         .where(jobs.c.id == job_id, jobs.c.status == "queued")
@@ -56,11 +52,9 @@ def claim(store: Store, job_id: str) -> tuple[Attempt, JobRequest] | None:
     )
     with store.database.write() as connection:
         job = connection.execute(start.returning(jobs.c.attempt, jobs.c.request_json)).first()
-    return (
-        None
-        if job is None
-        else (Attempt(job_id, job.attempt), JobRequest.model_validate_json(job.request_json))
-    )
+    if job is None:
+        return None
+    return Attempt(job_id, job.attempt), JobRequest.model_validate_json(job.request_json)
 
 
 def beat(store: Store, attempt: Attempt, stage: str, fraction: float) -> bool:
@@ -71,19 +65,14 @@ def beat(store: Store, attempt: Attempt, stage: str, fraction: float) -> bool:
 
 
 def publish(store: Store, attempt: Attempt, result_json: str, versions_json: str) -> bool:
+    """Stores the result. False means that the attempt is no longer the current one."""
+    values = {"fraction": 1.0, "result_json": result_json, "versions_json": versions_json}
     with store.database.write() as connection:
-        return end_job(
-            store,
-            connection,
-            attempt.is_current,
-            "succeeded",
-            fraction=1.0,
-            result_json=result_json,
-            versions_json=versions_json,
-        )
+        return end_job(store, connection, attempt.is_current, "succeeded", None, **values)
 
 
-def fail(store: Store, attempt: Attempt, error: LabelflipError) -> None:
+def record_failure(store: Store, attempt: Attempt, error: LabelflipError) -> None:
+    """Ends the job with an error that another attempt would only repeat."""
     with store.database.write() as connection:
         end_job(store, connection, attempt.is_current, "failed", error)
 
@@ -112,6 +101,7 @@ def record_crash(store: Store, attempt: Attempt, cause: LabelflipError) -> None:
 
 
 def expired_attempts(store: Store) -> list[Attempt]:
+    """Those whose lease has run out without a heartbeat."""
     query = select(jobs.c.id, jobs.c.attempt).where(
         jobs.c.status == "running", jobs.c.heartbeat_at < store.database.now - store.settings.lease_seconds
     )
@@ -127,6 +117,7 @@ def end_job(
     error: LabelflipError | None = None,
     **values: object,
 ) -> bool:
+    """Gives the job its last status, and counts it. False means that none meets `where`."""
     now = time.time()
     if error is not None:
         values["error_json"] = json.dumps({"code": error.code, "kind": error.kind, "message": error.message})

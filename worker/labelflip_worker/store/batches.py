@@ -8,11 +8,12 @@ import polars as pl
 from sqlalchemy import Connection, delete, insert, select
 
 from labelflip.errors import NotFoundError
+from labelflip.options import BatchRequest
 from labelflip_worker.store import Store
 from labelflip_worker.store.idempotency import IdempotencyKey, forget_key, record_key
 from labelflip_worker.store.owned import StoredRow, is_id, new_id
-from labelflip_worker.store.review_schema import batches
 from labelflip_worker.store.reviews import lock_review
+from labelflip_worker.store.schema import batches
 from labelflip_worker.store.verdicts import judged_since
 
 _INDEX_TYPE = "<i8"
@@ -27,26 +28,27 @@ class Offer:
 
 
 def handed_out(store: Store, review: StoredRow) -> pl.Series:
+    """The indices of the rows in batches whose lease has not ended."""
     with store.database.read() as connection:
         return _handed_out(store, connection, review)
 
 
 def add_batch(
-    store: Store, review: StoredRow, offer: Offer, size: int, lease_seconds: float, key: IdempotencyKey | None
+    store: Store, review: StoredRow, offer: Offer, request: BatchRequest, key: IdempotencyKey | None
 ) -> str | None:
     """The batch's id, or None if others have meanwhile taken so many of the rows that it would be short."""
     with store.database.write() as connection:
         judged = judged_since(connection, lock_review(connection, review), review.verdicts)
         taken = pl.concat([judged, _handed_out(store, connection, review)])
-        rows = offer.rows.filter(~pl.col("index").is_in(taken.implode())).head(size)
-        if len(rows) < size and not offer.is_all:
+        rows = offer.rows.filter(~pl.col("index").is_in(taken.implode())).head(request.size)
+        if len(rows) < request.size and not offer.is_all:
             return None
         batch_id = new_id("batch")
         batch = insert(batches).values(
             id=batch_id,
             review_id=review.id,
             created_at=time.time(),
-            expires_at=store.database.now + lease_seconds,
+            expires_at=store.database.now + request.lease_seconds,
             row_indices=rows["index"].to_numpy().astype(_INDEX_TYPE).tobytes(),
             items_json=rows.write_json(),
         )
@@ -56,6 +58,7 @@ def add_batch(
 
 
 def get_batch(store: Store, review: StoredRow, batch_id: str) -> StoredRow:
+    """The review's batch, or NotFoundError."""
     query = select(batches).where(is_id(batches.c.id, batch_id), batches.c.review_id == review.id)
     with store.database.read() as connection:
         if (batch := connection.execute(query).first()) is None:
@@ -64,6 +67,7 @@ def get_batch(store: Store, review: StoredRow, batch_id: str) -> StoredRow:
 
 
 def delete_batch(store: Store, review: StoredRow, batch_id: str) -> None:
+    """Frees the batch's rows, and its idempotency key."""
     query = delete(batches).where(is_id(batches.c.id, batch_id), batches.c.review_id == review.id)
     with store.database.write() as connection:
         lock_review(connection, review)

@@ -46,6 +46,7 @@ class Database:
         self.now = literal_column(SECONDS_NOW[backend], Double)
 
     def read(self) -> Connection:
+        """A connection for a `with` block that only reads."""
         return self.engine.connect()
 
     @contextmanager

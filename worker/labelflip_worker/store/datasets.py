@@ -12,7 +12,7 @@ from labelflip_worker.store import Store
 from labelflip_worker.store.discards import discard_later, keep, remove_now
 from labelflip_worker.store.files import table_file
 from labelflip_worker.store.idempotency import IdempotencyKey, KeyTakenError, record_key
-from labelflip_worker.store.owned import StoredRow, get_owned, list_owned, new_id
+from labelflip_worker.store.owned import StoredRow, get_owned, new_id
 from labelflip_worker.store.schema import datasets
 
 
@@ -42,6 +42,7 @@ def reserve_dataset(store: Store) -> Iterator[str]:
 
 
 def add_dataset(store: Store, tenant: str, dataset: NewDataset, key: IdempotencyKey | None) -> None:
+    """Records a dataset whose file was written under `reserve_dataset`."""
     with store.database.write() as connection:
         keep(store, connection, table_file(dataset.id))
         connection.execute(insert(datasets).values(**asdict(dataset), tenant=tenant, created_at=time.time()))
@@ -49,6 +50,7 @@ def add_dataset(store: Store, tenant: str, dataset: NewDataset, key: Idempotency
 
 
 def get_dataset(store: Store, tenant: str, dataset_id: str) -> StoredRow:
+    """The tenant's dataset, or NotFoundError."""
     with store.database.read() as connection:
         return get_owned(connection, datasets, tenant, dataset_id)
 
@@ -59,8 +61,3 @@ def check_datasets(store: Store, tenant: str, dataset_ids: Sequence[str | None])
         for dataset_id in dataset_ids:
             if dataset_id is not None:
                 get_owned(connection, datasets, tenant, dataset_id, select(datasets.c.id))
-
-
-def list_datasets(store: Store, tenant: str, offset: int, limit: int) -> tuple[int, Sequence[StoredRow]]:
-    with store.database.read() as connection:
-        return list_owned(connection, datasets, tenant, select(datasets), offset, limit)

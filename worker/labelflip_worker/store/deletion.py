@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 
-from sqlalchemy import ColumnElement, Connection, Table, delete, exists, select
+from sqlalchemy import ColumnElement, Connection, Table, delete, exists, or_, select
 
 from labelflip.errors import ConflictError
 from labelflip_worker.logs import log_event
@@ -11,33 +11,30 @@ from labelflip_worker.store import Store
 from labelflip_worker.store.discards import discard_later, remove_now
 from labelflip_worker.store.files import ranking_file, table_file
 from labelflip_worker.store.idempotency import forget_key
+from labelflip_worker.store.jobs import get_job
 from labelflip_worker.store.owned import get_owned
 from labelflip_worker.store.reserve import fill_reserve, using_reserve
-from labelflip_worker.store.review_schema import batches, reviews
-from labelflip_worker.store.reviews import delete_reviews
-from labelflip_worker.store.schema import datasets, jobs
+from labelflip_worker.store.reviews import get_review
+from labelflip_worker.store.schema import DATASET_COLUMNS, batches, datasets, idempotency_keys, jobs, reviews
 
 SECONDS_A_DAY = 86_400
 
 
 def delete_job(store: Store, tenant: str, job_id: str) -> None:
-    def delete_records(connection: Connection) -> list[str]:
-        get_owned(connection, jobs, tenant, job_id, select(jobs.c.id))
-        return _delete_jobs(connection, jobs.c.id == job_id)
-
-    erase(store, delete_records)
+    """Deletes a job and its ranking. A running attempt finds out at its next heartbeat."""
+    get_job(store, tenant, job_id, with_result=False)
+    erase(store, lambda connection: _delete_jobs(connection, jobs.c.id == job_id))
 
 
 def delete_review(store: Store, tenant: str, review_id: str) -> None:
-    def delete_records(connection: Connection) -> list[str]:
-        get_owned(connection, reviews, tenant, review_id, select(reviews.c.id))
-        delete_reviews(connection, reviews.c.id == review_id)
-        return []
-
-    erase(store, delete_records)
+    """Deletes a review, with its verdicts and batches."""
+    get_review(store, tenant, review_id)
+    erase(store, lambda connection: _delete_reviews(connection, reviews.c.id == review_id))
 
 
 def delete_dataset(store: Store, tenant: str, dataset_id: str, *, force: bool = False) -> None:
+    """Deletes a dataset and all that uses it. Without `force`, verdicts make that a ConflictError."""
+
     def delete_records(connection: Connection) -> list[str]:
         # The lock keeps new jobs from referring to the dataset meanwhile.
         get_owned(connection, datasets, tenant, dataset_id, select(datasets.c.id).with_for_update())
@@ -67,7 +64,7 @@ def delete_expired(store: Store, days: float) -> None:
 
     def delete_records(connection: Connection) -> list[str]:
         files = _delete_jobs(connection, jobs.c.finished_at < cutoff)
-        delete_reviews(
+        _delete_reviews(
             connection, (reviews.c.created_at < cutoff) & (reviews.c.verdicts == 0) & ~recent_batch
         )
         connection.execute(unused.with_for_update()).all()
@@ -99,16 +96,12 @@ def erase(store: Store, delete_records: Callable[[Connection], list[str]]) -> li
 
 
 def _uses(table: Table, dataset_id: str | ColumnElement[str]) -> ColumnElement[bool]:
-    return (
-        (table.c.dataset_id == dataset_id)
-        | (table.c.validation_dataset_id == dataset_id)
-        | (table.c.test_dataset_id == dataset_id)
-    )
+    return or_(*(table.c[name] == dataset_id for name in DATASET_COLUMNS))
 
 
 def _delete_dataset(connection: Connection, dataset_id: str) -> list[str]:
     files = [table_file(dataset_id), *_delete_jobs(connection, _uses(jobs, dataset_id))]
-    delete_reviews(connection, _uses(reviews, dataset_id))
+    _delete_reviews(connection, _uses(reviews, dataset_id))
     connection.execute(delete(datasets).where(datasets.c.id == dataset_id))
     return files
 
@@ -119,3 +112,14 @@ def _delete_jobs(connection: Connection, where: ColumnElement[bool]) -> list[str
         forget_key(connection, job.id)
         files += [ranking_file(job.id, attempt) for attempt in range(1, job.attempt + 1)]
     return files
+
+
+def _delete_reviews(connection: Connection, where: ColumnElement[bool]) -> list[str]:
+    """Their rosters, verdicts and batches go with them. They leave no files."""
+    review_ids = connection.scalars(select(reviews.c.id).where(where).with_for_update()).all()
+    for review_id in review_ids:
+        made = idempotency_keys.c.resource_id
+        batch_ids = select(batches.c.id).where(batches.c.review_id == review_id)
+        connection.execute(delete(idempotency_keys).where((made == review_id) | made.in_(batch_ids)))
+        connection.execute(delete(reviews).where(reviews.c.id == review_id))
+    return []

@@ -14,6 +14,7 @@ from labelflip_worker.store.schema import discarded_files as notes
 
 
 def discard_later(store: Store, connection: Connection, name: str, seconds: float) -> None:
+    """Notes a file for removal after this many seconds, unless `keep` is called first."""
     connection.execute(insert(notes).values(name=name, due_at=store.database.now + seconds))
 
 
@@ -36,6 +37,7 @@ def remove_now(store: Store, names: Iterable[str]) -> list[str]:
 
 
 def remove_due(store: Store) -> None:
+    """Removes the files whose notes have fallen due."""
     with store.database.read() as connection:
         names = connection.scalars(
             select(notes.c.name).where(notes.c.due_at < store.database.now).limit(1000)

@@ -14,6 +14,7 @@ from labelflip.errors import NotFoundError
 
 
 def table_file(dataset_id: str) -> str:
+    """The name of a dataset's file."""
     return f"{dataset_id}.parquet"
 
 
@@ -27,6 +28,7 @@ class Files:
     url: str = field(repr=False)
 
     def prepare(self) -> None:
+        """Creates the folder, if the files are local."""
         system, root = self._locate("")
         if isinstance(system, LocalFileSystem):
             Path(root).mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -37,6 +39,7 @@ class Files:
         system.info(root if isinstance(system, LocalFileSystem) else root.split("/")[0])
 
     def open(self, name: str) -> BinaryIO:
+        """The file, to read, or NotFoundError."""
         system, path = self._locate(name)
         try:
             if isinstance(system, LocalFileSystem):
@@ -70,6 +73,7 @@ class Files:
             os.close(folder)
 
     def remove(self, name: str) -> None:
+        """Does nothing if the file is gone already."""
         system, path = self._locate(name)
         with suppress(FileNotFoundError):
             system.rm_file(path)

@@ -6,6 +6,7 @@ from sqlalchemy import Connection, delete, insert, select
 from sqlalchemy.exc import IntegrityError
 
 from labelflip.errors import InputError
+from labelflip_worker.store import Store
 from labelflip_worker.store.schema import idempotency_keys as keys
 
 
@@ -20,11 +21,10 @@ class KeyTakenError(Exception):
     """Another request with this key finished first. Look its resource up again."""
 
 
-def find_resource(connection: Connection, key: IdempotencyKey) -> str | None:
+def find_resource(store: Store, key: IdempotencyKey) -> str | None:
     """The id of what an earlier request with this key made."""
-    earlier = connection.execute(
-        select(keys).where(keys.c.tenant == key.tenant, keys.c.key == key.key)
-    ).first()
+    with store.database.read() as connection:
+        earlier = connection.execute(select(keys).filter_by(tenant=key.tenant, key=key.key)).first()
     if earlier is None:
         return None
     if earlier.fingerprint != key.fingerprint:
@@ -46,4 +46,5 @@ def record_key(connection: Connection, key: IdempotencyKey | None, resource_id: 
 
 
 def forget_key(connection: Connection, resource_id: str) -> None:
+    """Frees the key that made this resource."""
     connection.execute(delete(keys).where(keys.c.resource_id == resource_id))

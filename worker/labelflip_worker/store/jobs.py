@@ -1,18 +1,15 @@
 """Job records, as their owner sees them. attempts.py has the worker's side."""
 
-import time
 from collections.abc import Collection, Sequence
 
-from sqlalchemy import func, insert, select
-from sqlalchemy.exc import IntegrityError
+from sqlalchemy import func, select
 
 from labelflip.errors import ConflictError
-from labelflip.wire import UNFINISHED, JobRequest, Status
-from labelflip_worker.errors import not_found
+from labelflip.wire import UNFINISHED, JobRequest
 from labelflip_worker.store import Store
 from labelflip_worker.store.attempts import QUEUED, end_job, started
 from labelflip_worker.store.idempotency import IdempotencyKey, record_key
-from labelflip_worker.store.owned import StoredRow, get_owned, is_id, list_owned, new_id
+from labelflip_worker.store.owned import StoredRow, add_request, get_owned, new_id
 from labelflip_worker.store.schema import jobs
 
 SUMMARY = select(*(column for column in jobs.c if column.name not in ("request_json", "result_json")))
@@ -21,40 +18,24 @@ SUMMARY = select(*(column for column in jobs.c if column.name not in ("request_j
 def add_job(
     store: Store, tenant: str, request: JobRequest, key: IdempotencyKey | None, *, start: bool
 ) -> str:
-    """With `start`, the caller holds attempt 1 and must run it. Otherwise the job is queued."""
-    job_id = new_id("job")
-    dataset_id, validation_dataset_id, test_dataset_id = request.dataset_ids
-    job = insert(jobs).values(
-        id=job_id,
-        tenant=tenant,
-        created_at=time.time(),
-        dataset_id=dataset_id,
-        validation_dataset_id=validation_dataset_id,
-        test_dataset_id=test_dataset_id,
-        method=request.method,
-        request_json=request.model_dump_json(),
-        attempt=int(start),
-        crashes=0,
-        **(started(store) if start else QUEUED),
-    )
+    """Stores a job as queued and gives its id. With `start`, the caller holds attempt 1 and must run it."""
+    job_id, state = new_id("job"), started(store) if start else QUEUED
+    values = {"id": job_id, "method": request.method, "attempt": int(start), "crashes": 0}
     with store.database.write() as connection:
-        try:
-            connection.execute(job)
-        except IntegrityError as error:  # A dataset was deleted while the request was being checked.
-            raise not_found("dataset") from error
-        record_key(connection, key, job_id, dataset_id)
+        add_request(connection, jobs, tenant, request, **values, **state)
+        record_key(connection, key, job_id, request.dataset_id)
     return job_id
 
 
-def get_job(store: Store, tenant: str, job_id: str) -> StoredRow:
+def get_job(store: Store, tenant: str, job_id: str, *, with_result: bool = True) -> StoredRow:
+    """The tenant's job, or NotFoundError."""
     with store.database.read() as connection:
-        return get_owned(connection, jobs, tenant, job_id)
+        return get_owned(connection, jobs, tenant, job_id, None if with_result else SUMMARY)
 
 
 def get_succeeded_job(store: Store, tenant: str, job_id: str, *, with_result: bool = True) -> StoredRow:
     """The job, or ConflictError if it has no result."""
-    with store.database.read() as connection:
-        job = get_owned(connection, jobs, tenant, job_id, None if with_result else SUMMARY)
+    job = get_job(store, tenant, job_id, with_result=with_result)
     if job.status in UNFINISHED:
         raise ConflictError(
             "job_not_finished",
@@ -67,20 +48,8 @@ def get_succeeded_job(store: Store, tenant: str, job_id: str, *, with_result: bo
     return job
 
 
-def list_jobs(
-    store: Store, tenant: str, dataset_id: str | None, status: Status | None, offset: int, limit: int
-) -> tuple[int, Sequence[StoredRow]]:
-    query = SUMMARY
-    if dataset_id is not None:
-        query = query.where(is_id(jobs.c.dataset_id, dataset_id))
-    if status is not None:
-        query = query.where(jobs.c.status == status)
-    with store.database.read() as connection:
-        return list_owned(connection, jobs, tenant, query, offset, limit)
-
-
 def cancel_job(store: Store, tenant: str, job_id: str) -> None:
-    """A running attempt finds out at its next heartbeat."""
+    """Ends an unfinished job. A running attempt finds out at its next heartbeat."""
     with store.database.write() as connection:
         job = get_owned(connection, jobs, tenant, job_id, SUMMARY.with_for_update())
         if job.status in UNFINISHED:
@@ -92,13 +61,14 @@ def cancel_job(store: Store, tenant: str, job_id: str) -> None:
 
 
 def unfinished_among(store: Store, job_ids: Collection[str]) -> set[str]:
+    """Those of these jobs that are queued or running."""
     with store.database.read() as connection:
         query = select(jobs.c.id).where(jobs.c.id.in_(job_ids), jobs.c.status.in_(UNFINISHED))
         return set(connection.scalars(query))
 
 
 def count_unfinished(store: Store, tenant: str | None = None) -> dict[str, int]:
-    """By status, for one tenant or for all."""
+    """How many jobs are queued and how many running, for one tenant or for all."""
     query = select(jobs.c.status, func.count()).where(jobs.c.status.in_(UNFINISHED)).group_by(jobs.c.status)
     if tenant is not None:
         query = query.where(jobs.c.tenant == tenant)
@@ -107,6 +77,7 @@ def count_unfinished(store: Store, tenant: str | None = None) -> dict[str, int]:
 
 
 def queued_job_ids(store: Store) -> Sequence[str]:
+    """Every tenant's, oldest first."""
     with store.database.read() as connection:
         return connection.scalars(
             select(jobs.c.id).where(jobs.c.status == "queued").order_by(jobs.c.created_at)

@@ -11,6 +11,7 @@ GROUP_ROWS = 20_000
 
 
 def save_ranking(files: Files, name: str, ranking: pl.DataFrame) -> None:
+    """Stores the ranking as the file `name`."""
     buffer = BytesIO()
     ranking.write_parquet(buffer, compression="lz4", statistics=False, row_group_size=GROUP_ROWS)
     with files.create(name) as file:
@@ -18,6 +19,7 @@ def save_ranking(files: Files, name: str, ranking: pl.DataFrame) -> None:
 
 
 def read_ranking(files: Files, name: str, offset: int = 0, limit: int | None = None) -> pl.DataFrame:
+    """The rows from `offset`; by default, all of them."""
     return read_page(files, name, offset, limit)[1]
 
 

@@ -16,7 +16,7 @@ RESERVE_BYTES = 8 * 2**20
 
 
 def fill_reserve(data_dir: Path) -> None:
-    """As far as there is room."""
+    """Brings the reserve back to its size, as far as there is room."""
     with suppress(OSError), (data_dir / RESERVE_FILE).open("ab") as file:
         file.write(bytes(max(RESERVE_BYTES - file.tell(), 0)))
 

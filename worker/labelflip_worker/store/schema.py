@@ -1,15 +1,41 @@
 """The tables. Times are seconds since 1970. A change here needs a revision in migrations/versions."""
 
-from sqlalchemy import BigInteger, Column, Double, ForeignKey, Index, Integer, MetaData, Table, Text
+from collections.abc import Iterator
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+)
 
 metadata = MetaData()
+DATASET_COLUMNS = ("dataset_id", "validation_dataset_id", "test_dataset_id")
+
+
+def _owner() -> Iterator[Column[Any]]:
+    yield Column("id", Text, primary_key=True)
+    yield Column("tenant", Text, nullable=False)
+    yield Column("created_at", Double, nullable=False)
+
+
+def _datasets_used() -> Iterator[Column[Any]]:
+    for name in DATASET_COLUMNS:
+        yield Column(name, Text, ForeignKey("datasets.id"), nullable=name != "dataset_id", index=True)
+
 
 datasets = Table(
     "datasets",
     metadata,
-    Column("id", Text, primary_key=True),
-    Column("tenant", Text, nullable=False),
-    Column("created_at", Double, nullable=False),
+    *_owner(),
     Column("name", Text, nullable=False),
     Column("rows", BigInteger, nullable=False),
     Column("bytes", BigInteger, nullable=False),
@@ -22,12 +48,8 @@ datasets = Table(
 jobs = Table(
     "jobs",
     metadata,
-    Column("id", Text, primary_key=True),
-    Column("tenant", Text, nullable=False),
-    Column("created_at", Double, nullable=False),
-    Column("dataset_id", Text, ForeignKey("datasets.id"), nullable=False, index=True),
-    Column("validation_dataset_id", Text, ForeignKey("datasets.id"), index=True),
-    Column("test_dataset_id", Text, ForeignKey("datasets.id"), index=True),
+    *_owner(),
+    *_datasets_used(),
     Column("method", Text, nullable=False),
     Column("status", Text, nullable=False),
     Column("stage", Text, nullable=False),
@@ -71,4 +93,55 @@ job_totals = Table(
     Column("bucket", Integer, primary_key=True),
     Column("jobs", BigInteger, nullable=False),
     Column("seconds", Double, nullable=False),
+)
+
+
+reviews = Table(
+    "reviews",
+    metadata,
+    *_owner(),
+    *_datasets_used(),
+    Column("verdicts", BigInteger, nullable=False),  # The number of the latest.
+    Column("assessed", BigInteger, nullable=False),  # How many of them the result takes in.
+    Column("notices_json", Text, nullable=False),  # What carrying verdicts over had to say.
+    Column("request_json", Text, nullable=False),
+    Column("result_json", Text, nullable=False),
+    Index("reviews_by_tenant", "tenant", "created_at"),
+)
+
+
+review_rosters = Table(
+    "review_rosters",
+    metadata,
+    Column("review_id", Text, ForeignKey("reviews.id", ondelete="CASCADE"), primary_key=True),
+    Column("content", LargeBinary, nullable=False),
+)
+
+
+# Only ever added to. The columns before entry_json repeat what a refit needs of it.
+verdicts = Table(
+    "verdicts",
+    metadata,
+    Column("review_id", Text, ForeignKey("reviews.id", ondelete="CASCADE"), primary_key=True),
+    Column("number", BigInteger, primary_key=True),
+    Column("row_index", BigInteger, nullable=False),
+    Column("fingerprint", BigInteger, nullable=False),
+    Column("decided_at", Double),
+    Column("favorable", Boolean),
+    Column("was_favorable", Boolean, nullable=False),
+    Column("corrected", Boolean, nullable=False),
+    Column("entry_json", Text, nullable=False),
+)
+
+
+batches = Table(
+    "batches",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("review_id", Text, ForeignKey("reviews.id", ondelete="CASCADE"), nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("expires_at", Double, nullable=False),
+    Column("row_indices", LargeBinary, nullable=False),  # Little-endian 64-bit integers.
+    Column("items_json", Text, nullable=False),
+    Index("batches_by_review", "review_id", "expires_at"),
 )

@@ -14,6 +14,7 @@ BUCKET_SECONDS = (0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000, 3000)
 
 
 def count_job(store: Store, connection: Connection, method: str, outcome: str, seconds: float) -> None:
+    """Adds a job that has ended to the totals."""
     first = store.database.upsert(totals).values(
         method=method, outcome=outcome, bucket=bisect_left(BUCKET_SECONDS, seconds), jobs=1, seconds=seconds
     )
@@ -22,5 +23,6 @@ def count_job(store: Store, connection: Connection, method: str, outcome: str, s
 
 
 def read_totals(store: Store) -> Sequence[StoredRow]:
+    """A record for each method, outcome and bucket of time."""
     with store.database.read() as connection:
         return connection.execute(select(totals)).all()

@@ -5,15 +5,15 @@ from functools import lru_cache
 from typing import Any
 
 import polars as pl
-from sqlalchemy import Connection, insert, select, update
+from sqlalchemy import ColumnElement, Connection, insert, select, update
 
 from labelflip.results import Entry
 from labelflip.review.log import LOG_SCHEMA, numbered, standing
 from labelflip_worker.errors import not_found
 from labelflip_worker.store import Store
 from labelflip_worker.store.owned import StoredRow
-from labelflip_worker.store.review_schema import reviews, verdicts
 from labelflip_worker.store.reviews import lock_review
+from labelflip_worker.store.schema import reviews, verdicts
 
 MAX_CACHED_LOGS = 32
 
@@ -31,6 +31,7 @@ def add_verdicts(store: Store, review: StoredRow, records: Sequence[dict[str, An
 
 
 def read_log(store: Store, review: StoredRow) -> pl.DataFrame:
+    """The log as it was when this record of the review was read."""
     with store.database.read() as connection:
         return _log(connection, review)
 
@@ -40,32 +41,26 @@ def judged_since(connection: Connection, review: StoredRow, number: int) -> pl.S
     return _log(connection, review)["row_index"][number:]
 
 
-def read_trail(
-    store: Store, review: StoredRow, offset: int = 0, limit: int | None = None
-) -> list[tuple[int, Entry]]:
-    """Numbers and entries, in order of arrival."""
+def read_trail(store: Store, review: StoredRow, offset: int = 0, limit: int | None = None) -> list[Entry]:
+    """The verdicts in order of arrival; by default, all of them."""
     last = review.verdicts if limit is None else min(offset + limit, review.verdicts)
-    query = select(verdicts.c.number, verdicts.c.entry_json).where(
-        verdicts.c.review_id == review.id, verdicts.c.number.between(offset + 1, last)
-    )
-    with store.database.read() as connection:
-        records = connection.execute(query.order_by(verdicts.c.number)).all()
-    if len(records) < last - offset:
-        raise not_found("review")
-    return [(number, Entry.model_validate_json(text)) for number, text in records]
+    return list(_entries(store, review, verdicts.c.number.between(offset + 1, last), last - offset).values())
 
 
 def read_corrections(store: Store, review: StoredRow) -> list[Entry]:
     """The standing verdicts that differ from the uploaded label."""
-    query = select(verdicts.c.number, verdicts.c.entry_json).where(
-        verdicts.c.review_id == review.id, verdicts.c.corrected
-    )
+    numbers = standing(read_log(store, review)).filter("corrected")["number"]
+    entries = _entries(store, review, verdicts.c.corrected, len(numbers))
+    return [entries[number] for number in numbers]
+
+
+def _entries(store: Store, review: StoredRow, where: ColumnElement[bool], fewest: int) -> dict[int, Entry]:
+    query = select(verdicts.c.number, verdicts.c.entry_json).where(verdicts.c.review_id == review.id, where)
     with store.database.read() as connection:
-        numbers = standing(_log(connection, review)).filter("corrected")["number"]
-        texts = dict(connection.execute(query).all())
-    if len(texts) < len(numbers):
+        records = connection.execute(query.order_by(verdicts.c.number)).all()
+    if len(records) < fewest:  # The review has been deleted meanwhile.
         raise not_found("review")
-    return [Entry.model_validate_json(texts[number]) for number in numbers]
+    return {number: Entry.model_validate_json(text) for number, text in records}
 
 
 def _log(connection: Connection, review: StoredRow) -> pl.DataFrame:

@@ -7,69 +7,49 @@ from typing import Annotated
 from fastapi import Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from labelflip.wire import Dataset, Page
+from labelflip.wire import Dataset, Page, PageQuery
 from labelflip_service.http.errors import documented
-from labelflip_service.http.idempotency import KeyHeader, create_once
-from labelflip_service.http.routing import CurrentService, PageQuery, Tenant, api_router
-from labelflip_service.http.uploads import UploadOptions, receive_upload
+from labelflip_service.http.idempotency import CreateOnce
+from labelflip_service.http.routing import CurrentService, Tenant, api_router
+from labelflip_service.http.uploads import UPLOAD_BODY, UploadOptions, receive_upload
 from labelflip_worker.processes.runner import Runner
-from labelflip_worker.store import datasets, deletion, owned
+from labelflip_worker.store import datasets, deletion, owned, schema
+from labelflip_worker.store.datasets import NewDataset
 from labelflip_worker.store.idempotency import IdempotencyKey
 from labelflip_worker.tasks.tables import import_table
 
 router = api_router("datasets")
-
-FILE = {"type": "string", "format": "binary"}
-UPLOAD_BODY = {
-    "required": True,
-    "content": {
-        "multipart/form-data": {
-            "schema": {"type": "object", "properties": {"file": FILE}, "required": ["file"]}
-        },
-        "application/octet-stream": {"schema": FILE},
-    },
-}
 
 
 class DatasetPage(Page[Dataset]):
     pass
 
 
-@router.post(
-    "/v1/datasets",
-    status_code=201,
-    responses=documented(408, 413, 507),
-    openapi_extra={"requestBody": UPLOAD_BODY},
-)
+@router.post("/v1/datasets", status_code=201, responses=documented(408, 413, 507), openapi_extra=UPLOAD_BODY)
 async def create_dataset(
     request: Request,
     response: Response,
     service: CurrentService,
     tenant: Tenant,
     options: Annotated[UploadOptions, Query()],
-    idempotency_key: KeyHeader = None,
+    create_once: CreateOnce,
 ) -> Dataset:
     """Stores a table: CSV, TSV, Parquet, xlsx, JSON or JSON Lines, or one of those in gzip or zip."""
     store, limits = service.store, service.settings.limits
 
     def add(key: IdempotencyKey | None, runner: Runner) -> str:
         with datasets.reserve_dataset(store) as dataset_id:
-            rows, columns_json = runner.call(
-                partial(import_table, store.files, dataset_id, path, upload.name, upload.options, limits)
-            )
-            dataset = datasets.NewDataset(
-                dataset_id, upload.name, rows, upload.bytes, upload.sha256, read_options_json, columns_json
-            )
+            task = partial(import_table, store.files, dataset_id, path, upload.name, upload.options, limits)
+            rows, columns = runner.call(task)
+            dataset = NewDataset(dataset_id, upload.name, rows, upload.bytes, upload.sha256, reading, columns)
             datasets.add_dataset(store, tenant, dataset, key)
         return dataset_id
 
     with service.pool.place(), service.scratch_file() as path:
         upload = await receive_upload(request, options, limits.max_bytes, path)
-        read_options_json = upload.options.model_dump_json(exclude_defaults=True)
-        content = upload.sha256 + read_options_json + (options.name or "")
-        dataset_id = await create_once(
-            request, idempotency_key, content, lambda key: service.pool.borrow(partial(add, key))
-        )
+        reading = upload.options.model_dump_json(exclude_defaults=True)
+        content = upload.sha256 + reading + (options.name or "")
+        dataset_id = await create_once(content, lambda key: service.pool.borrow(partial(add, key)))
     response.headers["Location"] = f"/v1/datasets/{dataset_id}"
     return await run_in_threadpool(get_dataset, service, tenant, dataset_id)
 
@@ -79,7 +59,7 @@ def list_datasets(
     service: CurrentService, tenant: Tenant, page: Annotated[PageQuery, Query()]
 ) -> DatasetPage:
     """Newest first."""
-    total, records = datasets.list_datasets(service.store, tenant, page.offset, page.limit)
+    total, records = owned.list_owned(service.store, schema.datasets, tenant, schema.datasets.select(), page)
     return DatasetPage(total=total, items=[_describe(record) for record in records])
 
 

@@ -9,13 +9,14 @@ from typing import Annotated
 from fastapi import Header, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from labelflip.wire import UNFINISHED, Job, JobRequest, JobSummary, Page, Progress, Status
+from labelflip.wire import UNFINISHED, Job, JobRequest, JobSummary, Page, PageQuery, Progress, Status
 from labelflip_service.http.errors import documented
-from labelflip_service.http.idempotency import KeyHeader, create_once
-from labelflip_service.http.routing import CurrentService, PageQuery, Tenant, api_router, json_response
+from labelflip_service.http.idempotency import CreateOnce
+from labelflip_service.http.routing import CurrentService, Tenant, api_router, json_response
 from labelflip_service.http.service import Service
 from labelflip_service.http.submission import submit_job
-from labelflip_worker.store import deletion, jobs, owned
+from labelflip_worker.store import deletion, jobs, owned, schema
+from labelflip_worker.store.datasets import check_datasets
 
 router = api_router("jobs")
 
@@ -54,13 +55,14 @@ async def create_job(
     service: CurrentService,
     tenant: Tenant,
     body: JobRequest,
+    create_once: CreateOnce,
     prefer: Prefer = None,
-    idempotency_key: KeyHeader = None,
 ) -> Response:
     """Ranks a dataset's labels. A quick job is answered at once, and any other is queued."""
     deadline = _deadline(service, prefer)
+    await run_in_threadpool(check_datasets, service.store, tenant, body.dataset_ids)
     submit = partial(submit_job, service, tenant, body)
-    job_id = await create_once(request, idempotency_key, body.model_dump_json(exclude_defaults=True), submit)
+    job_id = await create_once(body, lambda key: service.pool.run(partial(submit, key)))
     job = await _awaited_job(request, service, tenant, job_id, deadline)
     return _respond(job, 202 if job.status in UNFINISHED else 201, Location=f"/v1/jobs/{job_id}")
 
@@ -68,9 +70,7 @@ async def create_job(
 @router.get("/v1/jobs")
 def list_jobs(service: CurrentService, tenant: Tenant, query: Annotated[JobsQuery, Query()]) -> JobPage:
     """Newest first, without requests and results."""
-    total, records = jobs.list_jobs(
-        service.store, tenant, query.dataset_id, query.status, query.offset, query.limit
-    )
+    total, records = owned.list_owned(service.store, schema.jobs, tenant, jobs.SUMMARY, query)
     return JobPage(total=total, items=[_summarise(record) for record in records])
 
 
@@ -112,15 +112,9 @@ async def _awaited_job(
 
 
 def _summarise(job: owned.StoredRow) -> JobSummary:
-    return JobSummary.model_validate(
-        {
-            **job._asdict(),
-            "progress": Progress(stage=job.stage, fraction=job.fraction),
-            "attempts": job.attempt,
-            "error": json.loads(job.error_json or "null"),
-            "versions": json.loads(job.versions_json or "null"),
-        }
-    )
+    parsed = {name: json.loads(getattr(job, f"{name}_json") or "null") for name in ("error", "versions")}
+    progress = Progress(stage=job.stage, fraction=job.fraction)
+    return JobSummary(**job._asdict(), **parsed, progress=progress, attempts=job.attempt)
 
 
 def _respond(job: owned.StoredRow, status: int = 200, **headers: str) -> Response:

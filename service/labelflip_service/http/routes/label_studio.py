@@ -19,9 +19,8 @@ from labelflip.review.roster import Fault
 from labelflip.wire import JobRequest
 from labelflip_service.http import reviewing
 from labelflip_service.http.errors import documented
-from labelflip_service.http.routes.datasets import UPLOAD_BODY
 from labelflip_service.http.routing import CurrentService, Tenant, api_router, json_response
-from labelflip_service.http.uploads import UploadOptions, receive_upload
+from labelflip_service.http.uploads import UPLOAD_BODY, UploadOptions, receive_upload
 from labelflip_worker.logs import log_event
 from labelflip_worker.store import Store, batches, owned, reviews
 from labelflip_worker.store.datasets import get_dataset
@@ -123,7 +122,7 @@ def receive_webhook(
 @router.post(
     "/v1/reviews/{review_id}/label-studio/export",
     responses=documented(404, 408, 413, 507),
-    openapi_extra={"requestBody": UPLOAD_BODY},
+    openapi_extra=UPLOAD_BODY,
 )
 async def receive_export(
     request: Request,

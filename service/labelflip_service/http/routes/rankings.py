@@ -9,10 +9,10 @@ from starlette.concurrency import run_in_threadpool
 
 from labelflip.options import Options
 from labelflip.results import RankingHead, Stop, flips_to_make
-from labelflip.wire import CorrectedQuery, JobRequest, Page, RankedRow
+from labelflip.wire import CorrectedQuery, JobRequest, Offset, Page, RankedRow
 from labelflip_service.http.downloads import TABLE_RESPONSE, download
 from labelflip_service.http.errors import documented
-from labelflip_service.http.routing import CurrentService, Offset, Tenant, api_router, json_response
+from labelflip_service.http.routing import CurrentService, Tenant, api_router, json_response
 from labelflip_worker.store.files import ranking_file
 from labelflip_worker.store.jobs import get_succeeded_job
 from labelflip_worker.store.rankings import read_page

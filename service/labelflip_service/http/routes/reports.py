@@ -1,10 +1,11 @@
 """Results as HTML pages."""
 
 import json
+import time
 from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Query
 from fastapi.responses import HTMLResponse
@@ -14,20 +15,20 @@ from starlette.concurrency import run_in_threadpool
 from labelflip.errors import OptionsError
 from labelflip.options import Options, ReadOptions
 from labelflip.report.page import CONTENT_SECURITY_POLICY
-from labelflip.report.provenance import Provenance, Source
-from labelflip.wire import JobRequest
+from labelflip.report.provenance import Provenance, Source, software_versions
 from labelflip_service.http import reviewing
 from labelflip_service.http.errors import documented
 from labelflip_service.http.routing import CurrentService, Tenant, api_router
-from labelflip_service.http.service import Service
 from labelflip_worker.store import Store
 from labelflip_worker.store.datasets import get_dataset
 from labelflip_worker.store.files import ranking_file
 from labelflip_worker.store.jobs import get_succeeded_job
 from labelflip_worker.store.owned import StoredRow
+from labelflip_worker.store.schema import DATASET_COLUMNS
 from labelflip_worker.tasks.reports import Stored, jobs_page, review_page
 
-job_router, review_router = api_router("jobs"), api_router("reviews")
+router = api_router()
+_PAGE: dict[str, Any] = {"response_class": HTMLResponse, "response_description": "The page."}
 
 HEADERS = {
     "Content-Security-Policy": f"{CONTENT_SECURITY_POLICY}; frame-ancestors 'none'",
@@ -40,12 +41,7 @@ class ReportQuery(Options):
     """Other jobs to draw with this one. They need the same dataset, label, group, metric and tolerance."""
 
 
-@job_router.get(
-    "/v1/jobs/{job_id}/report",
-    response_class=HTMLResponse,
-    response_description="The page.",
-    responses=documented(404, 409),
-)
+@router.get("/v1/jobs/{job_id}/report", tags=["jobs"], responses=documented(404, 409), **_PAGE)
 async def get_job_report(
     service: CurrentService, tenant: Tenant, job_id: str, query: Annotated[ReportQuery, Query()]
 ) -> HTMLResponse:
@@ -61,43 +57,29 @@ async def get_job_report(
                 "not_comparable",
                 "These jobs rank different datasets. GET /v1/jobs?dataset_id=ID lists the jobs on one.",
             )
-        jobs = [_stored_job(store, tenant, job) for job in (first, *others)]
+        jobs = [
+            _stored(store, job, job.finished_at, json.loads(job.versions_json)) for job in (first, *others)
+        ]
         return partial(jobs_page, jobs, store.files, ranking_file(first.id, first.attempt))
 
-    return await _page(service, await run_in_threadpool(prepare))
+    return HTMLResponse(await service.pool.call(await run_in_threadpool(prepare)), headers=HEADERS)
 
 
-@review_router.get(
-    "/v1/reviews/{review_id}/report",
-    response_class=HTMLResponse,
-    response_description="The page.",
-    responses=documented(404),
-)
+@router.get("/v1/reviews/{review_id}/report", tags=["reviews"], responses=documented(404), **_PAGE)
 async def get_review_report(service: CurrentService, tenant: Tenant, review_id: str) -> HTMLResponse:
     """The review as it stands, as one self-contained HTML page."""
     review = await reviewing.current_review(service, tenant, review_id)
-    dataset_ids = reviewing.request_of(review).dataset_ids
-    table, validation, test = await run_in_threadpool(_sources, service.store, tenant, dataset_ids)
-    provenance = Provenance(table, validation, test, review.id, datetime.now(UTC))
-    stored = Stored(review.request_json, review.result_json, provenance)
-    return await _page(service, partial(review_page, stored))
+    stored = await run_in_threadpool(_stored, service.store, review, time.time(), software_versions())
+    return HTMLResponse(await service.pool.call(partial(review_page, stored)), headers=HEADERS)
 
 
-async def _page(service: Service, make: Callable[[], str]) -> HTMLResponse:
-    return HTMLResponse(await service.pool.call(make), headers=HEADERS)
-
-
-def _stored_job(store: Store, tenant: str, job: StoredRow) -> Stored:
-    table, validation, test = _sources(
-        store, tenant, JobRequest.model_validate_json(job.request_json).dataset_ids
+def _stored(store: Store, record: StoredRow, computed_at: float, versions: dict[str, str]) -> Stored:
+    ids = (getattr(record, name) for name in DATASET_COLUMNS)
+    table, validation, test = (each and _source(get_dataset(store, record.tenant, each)) for each in ids)
+    provenance = Provenance(
+        table, validation, test, record.id, datetime.fromtimestamp(computed_at, UTC), versions
     )
-    finished_at = datetime.fromtimestamp(job.finished_at, UTC)
-    provenance = Provenance(table, validation, test, job.id, finished_at, json.loads(job.versions_json))
-    return Stored(job.request_json, job.result_json, provenance)
-
-
-def _sources(store: Store, tenant: str, dataset_ids: tuple[str | None, ...]) -> list[Source | None]:
-    return [None if each is None else _source(get_dataset(store, tenant, each)) for each in dataset_ids]
+    return Stored(record.request_json, record.result_json, provenance)
 
 
 def _source(dataset: StoredRow) -> Source:

@@ -3,61 +3,49 @@
 from functools import partial
 from typing import Annotated
 
-from fastapi import Query, Request, Response
+from fastapi import Query, Response
 from starlette.concurrency import run_in_threadpool
 
+from labelflip import wire
 from labelflip.options import BatchRequest
 from labelflip.results import RecordedVerdict
-from labelflip.review.log import standing
+from labelflip.review.log import audit_trail
 from labelflip.review.roster import corrections
-from labelflip.wire import (
-    Batch,
-    BatchHead,
-    Page,
-    Review,
-    ReviewHead,
-    ReviewRequest,
-    ReviewSummary,
-    TableQuery,
-    VerdictsRequest,
-)
 from labelflip_service.http import reviewing
 from labelflip_service.http.downloads import TABLE_RESPONSE, download
 from labelflip_service.http.errors import documented
-from labelflip_service.http.idempotency import KeyHeader, create_once
-from labelflip_service.http.routing import CurrentService, PageQuery, Tenant, api_router, json_response
-from labelflip_worker.store import batches, deletion, owned, reviews, verdicts
+from labelflip_service.http.idempotency import CreateOnce
+from labelflip_service.http.routing import CurrentService, Tenant, api_router, json_response
+from labelflip_worker.store import batches, deletion, owned, reviews, schema, verdicts
+from labelflip_worker.store.datasets import check_datasets
 from labelflip_worker.tasks.tables import export_corrected
 
 router = api_router("reviews")
 
 
-class ReviewPage(Page[ReviewSummary]):
+class ReviewPage(wire.Page[wire.ReviewSummary]):
     pass
 
 
-class ReviewsQuery(PageQuery):
+class ReviewsQuery(wire.PageQuery):
     dataset_id: str | None = None
     """Only the reviews of this dataset."""
 
 
-class VerdictPage(Page[RecordedVerdict]):
+class VerdictPage(wire.Page[RecordedVerdict]):
     pass
 
 
-@router.post("/v1/reviews", status_code=201, response_model=Review, responses=documented(404, 408, 413, 507))
+@router.post(
+    "/v1/reviews", status_code=201, response_model=wire.Review, responses=documented(404, 408, 413, 507)
+)
 async def create_review(
-    request: Request,
-    service: CurrentService,
-    tenant: Tenant,
-    body: ReviewRequest,
-    idempotency_key: KeyHeader = None,
+    service: CurrentService, tenant: Tenant, body: wire.ReviewRequest, create_once: CreateOnce
 ) -> Response:
     """Fits the model, and takes over the verdicts of any previous review."""
+    await run_in_threadpool(check_datasets, service.store, tenant, body.dataset_ids)
     start = partial(reviewing.start_review, service, tenant, body)
-    review_id = await create_once(
-        request, idempotency_key, body.model_dump_json(exclude_defaults=True), start
-    )
+    review_id = await create_once(body, lambda key: service.pool.run(partial(start, key)))
     review = await reviewing.current_review(service, tenant, review_id)
     return _respond(review, 201, Location=f"/v1/reviews/{review_id}")
 
@@ -67,11 +55,13 @@ def list_reviews(
     service: CurrentService, tenant: Tenant, query: Annotated[ReviewsQuery, Query()]
 ) -> ReviewPage:
     """Newest first, without requests and figures."""
-    total, records = reviews.list_reviews(service.store, tenant, query.dataset_id, query.offset, query.limit)
-    return ReviewPage(total=total, items=[ReviewSummary.model_validate(each._asdict()) for each in records])
+    total, records = owned.list_owned(service.store, schema.reviews, tenant, reviews.SUMMARY, query)
+    return ReviewPage(
+        total=total, items=[wire.ReviewSummary.model_validate(each._asdict()) for each in records]
+    )
 
 
-@router.get("/v1/reviews/{review_id}", response_model=Review, responses=documented(404, 507))
+@router.get("/v1/reviews/{review_id}", response_model=wire.Review, responses=documented(404, 507))
 async def get_review(service: CurrentService, tenant: Tenant, review_id: str) -> Response:
     """Where the review stands, and whether to go on."""
     return _respond(await reviewing.current_review(service, tenant, review_id))
@@ -86,25 +76,17 @@ def delete_review(service: CurrentService, tenant: Tenant, review_id: str) -> No
 @router.post(
     "/v1/reviews/{review_id}/batches",
     status_code=201,
-    response_model=Batch,
+    response_model=wire.Batch,
     responses=documented(404, 408, 413, 507),
 )
 async def create_batch(
-    request: Request,
-    service: CurrentService,
-    tenant: Tenant,
-    review_id: str,
-    body: BatchRequest,
-    idempotency_key: KeyHeader = None,
+    service: CurrentService, tenant: Tenant, review_id: str, body: BatchRequest, create_once: CreateOnce
 ) -> Response:
     """Hands out the best rows that have no verdict and are not handed out already."""
     review = await reviewing.find_review(service, tenant, review_id)
-    hand_out = partial(reviewing.hand_out, service, review, body.size, body.lease_seconds)
-    batch_id = await create_once(
-        request, idempotency_key, body.model_dump_json(exclude_defaults=True), hand_out
-    )
+    batch_id = await create_once(body, partial(reviewing.hand_out, service, review, body))
     batch = await run_in_threadpool(batches.get_batch, service.store, review, batch_id)
-    head = BatchHead.model_validate(batch._asdict()).model_dump_json().removesuffix("}")
+    head = wire.BatchHead.model_validate(batch._asdict()).model_dump_json().removesuffix("}")
     return json_response(f'{head},"items":{batch.items_json}}}', 201)
 
 
@@ -115,10 +97,10 @@ def delete_batch(service: CurrentService, tenant: Tenant, review_id: str, batch_
 
 
 @router.post(
-    "/v1/reviews/{review_id}/verdicts", response_model=Review, responses=documented(404, 408, 413, 507)
+    "/v1/reviews/{review_id}/verdicts", response_model=wire.Review, responses=documented(404, 408, 413, 507)
 )
 async def add_verdicts(
-    service: CurrentService, tenant: Tenant, review_id: str, body: VerdictsRequest
+    service: CurrentService, tenant: Tenant, review_id: str, body: wire.VerdictsRequest
 ) -> Response:
     """Stores all of the verdicts or none, and refits. It is safe to repeat."""
     store = service.store
@@ -133,15 +115,12 @@ async def add_verdicts(
 
 @router.get("/v1/reviews/{review_id}/verdicts", responses=documented(404))
 def list_verdicts(
-    service: CurrentService, tenant: Tenant, review_id: str, page: Annotated[PageQuery, Query()]
+    service: CurrentService, tenant: Tenant, review_id: str, page: Annotated[wire.PageQuery, Query()]
 ) -> VerdictPage:
     """The audit trail: every verdict, replaced or not, in order of arrival."""
     review = reviews.get_review(service.store, tenant, review_id)
-    stand = set(standing(verdicts.read_log(service.store, review))["number"])
-    items = [
-        RecordedVerdict(**dict(entry), number=number, stands=number in stand)
-        for number, entry in verdicts.read_trail(service.store, review, page.offset, page.limit)
-    ]
+    entries = verdicts.read_trail(service.store, review, page.offset, page.limit)
+    items = audit_trail(verdicts.read_log(service.store, review), entries, page.offset)
     return VerdictPage(total=review.verdicts, items=items)
 
 
@@ -151,7 +130,7 @@ def list_verdicts(
     responses=TABLE_RESPONSE | documented(404, 507),
 )
 async def get_reviewed_dataset(
-    service: CurrentService, tenant: Tenant, review_id: str, query: Annotated[TableQuery, Query()]
+    service: CurrentService, tenant: Tenant, review_id: str, query: Annotated[wire.TableQuery, Query()]
 ) -> Response:
     """The uploaded table with the reviewers' corrections, and nothing else changed."""
     review = await reviewing.find_review(service, tenant, review_id)
@@ -164,5 +143,5 @@ async def get_reviewed_dataset(
 
 def _respond(review: owned.StoredRow, status: int = 200, **headers: str) -> Response:
     """A Review, with the stored request and result spliced in as text."""
-    head = ReviewHead.model_validate(review._asdict()).model_dump_json().removesuffix("}")
+    head = wire.ReviewHead.model_validate(review._asdict()).model_dump_json().removesuffix("}")
     return json_response(f'{head},"request":{review.request_json},{review.result_json[1:]}', status, headers)
