@@ -3,6 +3,7 @@
 import subprocess
 from collections.abc import Callable
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pandas as pd
 
@@ -31,6 +32,9 @@ def interfaces() -> None:
             frame.write_csv(path := service.folder / "table.csv")
             _routes(service, path, measure)
             _local(path, frame, measure)
+            _python("labelflip", labelflip.rank, labelflip.Review, frame, measure)
+            with labelflip.Client(str(service.client.base_url)) as client:
+                _python("client", client.rank, client.review, frame, measure)
             columns.append(times)
     rows = ([name, *(duration(times[name]) for times in columns[1:])] for name in columns[0])
     print_table(["call", *(f"{size:,} rows" for size in SIZES)], rows)
@@ -77,5 +81,19 @@ def _local(path: Path, frame: object, measure: Callable) -> None:
 
     measure("`labelflip rank --help`", command("rank", "--help"))
     measure("`labelflip rank`", command("rank", path, *_FLAGS.split()))
-    for kind, table in (("a Polars frame", frame), ("a pandas frame", pd.read_csv(path)), ("a file", path)):
+    for kind, table in (("a pandas frame", pd.read_csv(path)), ("a file", path)):
         measure(f"`labelflip.rank`, {kind}", lambda table=table: labelflip.rank(table, **EXAMPLE_REQUEST))
+
+
+def _python(name: str, rank: Callable, start: Callable, frame: object, measure: Callable) -> None:
+    outcome = measure(f"`{name}.rank`, a Polars frame", lambda: rank(frame, **EXAMPLE_REQUEST))
+    measure(f"`{name}`: `outcome.corrected`", outcome.corrected)
+    measure(f"`{name}`: `outcome.report`", outcome.report)
+    review = measure(f"`{name}`: starting a review", lambda: start(frame, **EXAMPLE_REQUEST))
+    batch = measure(f"`{name}`: `review.next_batch`", lambda: review.next_batch(100))
+    verdicts = [{"index": index, "label": "yes"} for index in batch["index"][:50]]
+    measure(f"`{name}`: `review.record`", lambda: review.record(verdicts))
+    measure(f"`{name}`: `review.corrected`", review.corrected)
+    with TemporaryDirectory() as folder:
+        measure(f"`{name}`: `review.save`", lambda: review.save(Path(folder, "review")))
+        measure("`labelflip.Review.load`", lambda: labelflip.Review.load(Path(folder, "review")))
