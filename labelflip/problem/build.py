@@ -6,7 +6,7 @@ import polars as pl
 from labelflip.arrays import Ints
 from labelflip.errors import OptionsError
 from labelflip.labels.classes import Labels
-from labelflip.options import DEFAULT_LIMITS, Label, Limits, ProblemOptions
+from labelflip.options import DEFAULT_LIMITS, Label, Limits, Model, ProblemOptions
 from labelflip.problem import Problem, Role
 from labelflip.problem.agreement import check_agreement
 from labelflip.problem.features import build_features
@@ -24,6 +24,12 @@ _ROLES = {
 }
 
 
+def defining(options: ProblemOptions) -> ProblemOptions:
+    """The options with those that only bear on a run reset, so that such runs can share a problem."""
+    seed = options.seed if options.text else 0
+    return options.model_copy(update={"tolerance": 0.0, "model": Model(), "seed": seed})
+
+
 def build_problem(
     table: Table,
     options: ProblemOptions,
@@ -36,6 +42,7 @@ def build_problem(
 
     Raises OptionsError where the options do not fit the tables, and LimitError past a limit.
     """
+    options = defining(options)  # So that nothing can come to depend on what a cache key leaves out.
     given = {Role.TRAIN: table, Role.VALIDATION: validation, Role.TEST: test}
     stack = Stack({role: each for role, each in given.items() if each is not None})
     label_column, *group_columns = (
@@ -95,7 +102,8 @@ def _check_classes(labels: Labels, label: Label) -> None:
             f"The label column {quote(labels.column)} holds {held}. "
             "It needs a favourable and an unfavourable value.",
         )
-    require_values(label.favorable_values, labels.classes, labels.column, "favorable")
+    if labels.is_favorable.sum() < len(label.favorable_values):
+        require_values(label.favorable_values, labels.classes, labels.column, "favorable")
     if len(values) > 2 and not isinstance(label.favorable, list):
         raise OptionsError(
             "label_not_two_classes",
