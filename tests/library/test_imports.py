@@ -35,7 +35,7 @@ def test_the_contracts_load_no_arrays():
 
 def test_importing_and_reading_change_no_shared_setting(tmp_path):
     table = labelflip.example_table(100).with_columns(empty=pl.lit(None, pl.String))
-    table.write_excel(tmp_path / "empty_column.xlsx")
+    table.write_excel(tmp_path / "empty_column.xlsx", position="C3")
     table.with_columns(long=pl.lit("line\n" * 40_000))[:3].write_csv(tmp_path / "long_cells.csv")
     code = """
 import csv, logging, sys, tracemalloc

@@ -35,7 +35,7 @@ def read_workbook(path: Path, options: ReadOptions, limits: Limits, subject: str
             raise no_rows()
         # The reader would log a warning for each empty column whose type it had to guess.
         empty: fastexcel.DTypeMap = {
-            at: "string" for at, cells in enumerate(texts.slice(header + 1)) if not cells.count()
+            cells.name: "string" for cells in texts.slice(header + 1) if not cells.count()
         }
         typed = load(skip_rows=header + 1, schema_sample_rows=None, dtypes=empty).to_polars()
         floats = cache(lambda: load(skip_rows=header + 1, dtypes="float").to_polars())
