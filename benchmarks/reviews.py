@@ -27,7 +27,7 @@ from labelflip.options import RankOptions
 from labelflip.problem import Problem, Role
 from labelflip.problem.build import build_problem
 from labelflip.ranking.methods import METHODS
-from labelflip.ranking.order import Task
+from labelflip.ranking.order import RankingTask
 from labelflip.review.assessment import Assessment, Assessor
 from labelflip.review.log import Standing
 from labelflip.tables.read import read_table
@@ -113,7 +113,7 @@ class Trial:
         noisy = assessor.experiment
         orders = [
             cleanlab_order(noisy, seed),
-            METHODS["expu"].rank(Task(noisy, options, lambda _: None)).order,
+            METHODS["expu"].rank(RankingTask(noisy, options, lambda _: None)).order,
         ]
         return cls(assessor, truth, soft_test_gaps(clean, clean.influence.fit.theta)[0], orders)
 

@@ -179,9 +179,6 @@ class ReadOptions(Options):
         return self
 
 
-DEFAULT_READ_OPTIONS = ReadOptions()
-
-
 class Limits(Options):
     max_bytes: int = Field(default=2**30, gt=0)
     """The largest file in bytes, both as sent and after decompression."""

@@ -1,4 +1,4 @@
-"""What a ranking reports. An undefined figure is None."""
+"""What tables, jobs and reviews report. An undefined figure is None."""
 
 from datetime import datetime
 from typing import Literal
@@ -237,7 +237,5 @@ def flips_to_make(stop: Stop, total: int, asked: int | None, option: str = "flip
             f"Choose a count with {option}; the fairest was {stop.flips}.",
         )
     if asked is not None and not 0 <= asked <= total:
-        raise OptionsError(
-            "too_many_flips", f"{option} can be at least 0 and at most {total}, the number of ranked rows."
-        )
+        raise OptionsError("too_many_flips", f"flips counts ranked rows: at least 0, and at most {total}.")
     return stop.flips if asked is None else asked

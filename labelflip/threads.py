@@ -15,8 +15,9 @@ import numpy as np
 import scipy.linalg  # noqa: F401  # SciPy brings its own BLAS, which must be loaded to be limited.
 from threadpoolctl import ThreadpoolController
 
-Input = TypeVar("Input")
+Item = TypeVar("Item")
 Answer = TypeVar("Answer")
+Other = TypeVar("Other")
 
 _MAX_THREADS = 8
 _lock = Lock()
@@ -53,15 +54,15 @@ def one_blas_thread() -> Iterator[None]:
 
 
 def side_by_side(
-    first: Callable[[], Input], second: Callable[[], Answer], *, worthwhile: bool
-) -> tuple[Input, Answer]:
+    first: Callable[[], Answer], second: Callable[[], Other], *, worthwhile: bool
+) -> tuple[Answer, Other]:
     """The answers of two tasks, which run at once if that is `worthwhile`."""
     tasks: list[Callable[[], Any]] = [first, second]
     one, other = in_parallel(lambda task: task(), tasks, worthwhile=worthwhile)
     return one, other
 
 
-def in_parallel(task: Callable[[Input], Answer], items: Sequence[Input], *, worthwhile: bool) -> list[Answer]:
+def in_parallel(task: Callable[[Item], Answer], items: Sequence[Item], *, worthwhile: bool) -> list[Answer]:
     """The task's answer for each item, on threads if that is `worthwhile`: small tasks hold the GIL."""
     threads = min(_blas()[1], len(items))
     if threads < 2 or not worthwhile:

@@ -8,7 +8,7 @@ from pydantic import ConfigDict, Field, model_validator
 from labelflip.options import FileFormat, Method, Options, ProblemOptions, RankOptions, Split, Value, Verdict
 from labelflip.results import ColumnInfo, Record, Result, ReviewResult
 
-Item = TypeVar("Item")
+Listed = TypeVar("Listed")
 Offset = Annotated[int, Field(ge=0, le=2**31 - 1, description="How many items to skip.")]
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 UNFINISHED = ("queued", "running")
@@ -90,10 +90,10 @@ class ProblemDocument(Record):
     errors: list[FieldError]
 
 
-class Page(Record, Generic[Item]):
+class Page(Record, Generic[Listed]):
     total: int
     """How many items there are on all pages."""
-    items: list[Item]
+    items: list[Listed]
 
 
 class Dataset(Record):

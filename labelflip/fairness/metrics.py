@@ -15,7 +15,7 @@ from labelflip.fairness.cells import PRIVILEGED, PROTECTED
 from labelflip.options import Metric
 
 # Which labels a sum takes in.
-_NONE, _BAD, _GOOD, _BOTH = np.array([[0.0, 0], [1, 0], [0, 1], [1, 1]])
+_NEITHER, _UNFAVORED, _FAVORED, _BOTH = np.array([[0.0, 0], [1, 0], [0, 1], [1, 1]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,12 +47,14 @@ class Rate:
         return np.nan_to_num(ratio(-outer - outer.mT, self.denominator(passed, totals)[:, None, None]))
 
 
-SELECTION = Rate("selection_rate", "share predicted {0}", _BOTH, _BOTH, _NONE)
-TRUE_POSITIVE = Rate("true_positive_rate", "share predicted {0} among rows labelled {0}", _GOOD, _GOOD, _NONE)
-FALSE_POSITIVE = Rate(
-    "false_positive_rate", "share predicted {0} among rows not labelled {0}", _BAD, _BAD, _NONE
+SELECTION = Rate("selection_rate", "share predicted {0}", _BOTH, _BOTH, _NEITHER)
+TRUE_POSITIVE = Rate(
+    "true_positive_rate", "share predicted {0} among rows labelled {0}", _FAVORED, _FAVORED, _NEITHER
 )
-PRECISION = Rate("precision", "share labelled {0} among rows predicted {0}", _GOOD, _NONE, _BOTH)
+FALSE_POSITIVE = Rate(
+    "false_positive_rate", "share predicted {0} among rows not labelled {0}", _UNFAVORED, _UNFAVORED, _NEITHER
+)
+PRECISION = Rate("precision", "share labelled {0} among rows predicted {0}", _FAVORED, _NEITHER, _BOTH)
 
 RATES: dict[Metric, tuple[Rate, ...]] = {
     "statistical_parity": (SELECTION,),

@@ -43,7 +43,7 @@ def find_subgroups(experiment: Experiment, conditions: Conditions, sample: Ints)
     found = _search(conditions, terms, experiment.train[sample], on_group[conditions.column_of])
     if not found:
         return []
-    evidence = _standard_errors(experiment, sample, terms, np.array([each.members for each in found]))
+    evidence = _score_test(experiment, sample, terms, np.array([each.members for each in found]))
     merit = evidence / _GAIN_PER_CONDITION ** np.array([len(each.conditions) for each in found])
     chosen: list[int] = []
     for at in np.argsort(-merit, kind="stable").tolist():
@@ -56,7 +56,7 @@ def find_subgroups(experiment: Experiment, conditions: Conditions, sample: Ints)
     return [each for each, _ in verified if each.effect > 0]
 
 
-def _standard_errors(experiment: Experiment, sample: Ints, terms: Floats, members: Bools) -> Floats:
+def _score_test(experiment: Experiment, sample: Ints, terms: Floats, members: Bools) -> Floats:
     """Rao's score test for giving each subgroup a term of its own, in standard errors, signed by its pull."""
     shortfall, variance, pull = (members @ terms[:, :3]).T
     expressed = experiment.influence.absorbed_variance(sample, terms[:, 1], members)

@@ -12,5 +12,5 @@ def consensus(votes: pl.DataFrame) -> pl.DataFrame:
 
     Each voter's latest vote counts. The label with the most wins and, among those that tie, the latest.
     """
-    latest = votes.filter(pl.col("time") == pl.col("time").max().over("row", "who"))
+    latest = votes.sort("time").unique(["row", "who"], keep="last", maintain_order=True)
     return latest.sort(pl.len().over("row", "label"), "time").unique("row", keep="last")

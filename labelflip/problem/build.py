@@ -24,8 +24,8 @@ _ROLES = {
 }
 
 
-def defining(options: ProblemOptions) -> ProblemOptions:
-    """The options with those that only bear on a run reset, so that such runs can share a problem."""
+def without_run_options(options: ProblemOptions) -> ProblemOptions:
+    """Resets the options that have no bearing on the problem, so that more jobs can share one."""
     seed = options.seed if options.text else 0
     return options.model_copy(update={"tolerance": 0.0, "model": Model(), "seed": seed})
 
@@ -42,7 +42,7 @@ def build_problem(
 
     Raises OptionsError where the options do not fit the tables, and LimitError past a limit.
     """
-    options = defining(options)  # So that nothing can come to depend on what a cache key leaves out.
+    options = without_run_options(options)  # So that a cache cannot leave out one that matters.
     given = {Role.TRAIN: table, Role.VALIDATION: validation, Role.TEST: test}
     stack = Stack({role: each for role, each in given.items() if each is not None})
     label_column, *group_columns = (

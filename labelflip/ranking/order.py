@@ -13,7 +13,7 @@ _ROUNDING = 1e-11
 
 
 @dataclass(frozen=True)
-class Task:
+class RankingTask:
     experiment: Experiment
     options: RankOptions
     advance: OnFraction

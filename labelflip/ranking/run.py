@@ -19,7 +19,7 @@ from labelflip.options import RankOptions
 from labelflip.problem import BlockFeature, CategoryFeature, Problem, Role
 from labelflip.progress import OnFraction, OnStage, Stages, part_of
 from labelflip.ranking.methods import METHODS
-from labelflip.ranking.order import Task
+from labelflip.ranking.order import RankingTask
 from labelflip.ranking.trajectory import FlipCurve
 from labelflip.results import Holdout, Point, Proxy, RankingHead, Result, Stop, Subgroup
 from labelflip.threads import one_blas_thread, side_by_side
@@ -137,7 +137,7 @@ def _rank_and_stop(
 ) -> tuple[FlipCurve, Stop]:
     method = METHODS[options.method]
     guide = experiment.with_influence() if method.needs_influence else experiment
-    ranking = method.rank(Task(guide, options, part_of(advance, 0, 0.9)))
+    ranking = method.rank(RankingTask(guide, options, part_of(advance, 0, 0.9)))
     curve = FlipCurve(experiment, ranking, options, lambda: advance(0.9))
     return curve, curve.find_stop(ranking.landmarks)
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -97,20 +96,22 @@ def read_export(path: Path, control: str, since: datetime, limits: Limits) -> Ha
 def _tasks(path: Path, limits: Limits) -> Iterator[dict[str, Any]]:
     with (
         unpacked(path, limits, "The export") as content,
-        suppress(TableError, UnicodeError),
-        TextFile.of(content).open() as file,
+        content.open(encoding=TextFile.of(content).encoding) as file,
     ):
-        for record in json_records(file, limits)[1]:
-            if not label_studio.is_task(record):
-                break
-            yield record
-        else:
-            return
-    raise TableError(
-        "not_an_export",
-        "This is not a whole Label Studio export in the format JSON. Its JSON-MIN and CSV exports "
-        "will not do here, because they do not tell a reviewer's answer from a field of the task.",
-    )
+        try:
+            is_export = bool(file.read(4096).strip())  # A download that failed must not pass for no news.
+            file.seek(0)
+            for record in json_records(file, limits)[1]:
+                if not (is_export := label_studio.is_task(record)):
+                    break
+                yield record
+            cause = "Its JSON-MIN and CSV exports do not tell a reviewer's answer from a field of the task."
+        except (TableError, UnicodeError) as error:
+            is_export, cause = False, getattr(error, "message", "It is not text.")
+    if not is_export:
+        raise TableError(
+            "not_an_export", f"This is not a whole Label Studio export in the format JSON. {cause}"
+        )
 
 
 def predictions_json(task_ids: pl.Series, model_version: str) -> str:

@@ -58,7 +58,7 @@ def _tasks(cells: Cells, options: ReadOptions) -> Cells:
 
 
 def _log(cells: Cells, item: str, annotator: str | None, clocks: list[str]) -> pl.DataFrame:
-    """The annotations as votes without labels, earliest first. `line` is each one's place in the cells."""
+    """The annotations as votes without labels, earliest first. `row` is the item, `line` the file's row."""
     items = exact_ids(cells[item])
     if items.has_nulls():
         raise TableError(

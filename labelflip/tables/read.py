@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from labelflip.errors import TableError
-from labelflip.options import DEFAULT_LIMITS, DEFAULT_READ_OPTIONS, Limits, ReadOptions
+from labelflip.options import DEFAULT_LIMITS, Limits, ReadOptions
 from labelflip.tables.annotations import one_row_per_item
 from labelflip.tables.formats import read_cells
 from labelflip.tables.formats.archives import unpacked
@@ -21,7 +21,7 @@ from labelflip.wording import quote
 
 def read_table(
     path: Path,
-    options: ReadOptions = DEFAULT_READ_OPTIONS,
+    options: ReadOptions = ReadOptions(),
     limits: Limits = DEFAULT_LIMITS,
     name: str | None = None,
 ) -> Table:
@@ -33,7 +33,7 @@ def read_table(
 
 
 def table_from_frame(
-    frame: Any, limits: Limits = DEFAULT_LIMITS, options: ReadOptions = DEFAULT_READ_OPTIONS
+    frame: Any, limits: Limits = DEFAULT_LIMITS, options: ReadOptions = ReadOptions()
 ) -> Table:
     """A pandas or Polars frame, cleaned and typed by the rules for a file."""
     return _make_table(frame_cells(frame), PLAIN_CSV, options, limits)

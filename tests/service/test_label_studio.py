@@ -89,6 +89,13 @@ def test_a_later_export_adds_only_what_was_missed(client, review):
 
 def test_an_export_that_cannot_give_verdicts_is_refused(client, review):
     url = f"{review}/label-studio/export"
-    for content in (b"id,approved\n101,yes\n", b'[{"id": 101, "approved": "yes"}]', export()[:-50]):
+    for content in (
+        b"",
+        b" \n",
+        b"\xff",
+        b"id,approved\n101,yes\n",
+        b'[{"id": 101, "approved": "yes"}]',
+        export()[:-50],
+    ):
         assert problem(client.post(url, content=content), 422)["code"] == "not_an_export"
     assert problem(client.post(f"{url}?from_name=check", content=export()), 422)["code"] == "unknown_control"

@@ -52,6 +52,8 @@ TWINS = {
     "marked json lines joined": b"".join(
         f"{json.dumps(row)}\n".encode("utf-8-sig") for row in records(LOANS)
     ),
+    "two marks before quotes": ("\ufeff" + to_csv(LOANS, quoting=1)).encode("utf-8-sig"),
+    "two marks before json": ("\ufeff" + json.dumps(records(LOANS))).encode("utf-8-sig"),
     "CRLF": CSV.replace("\n", "\r\n"),
     "CR": CSV.replace("\n", "\r"),
     "no last line end": CSV.rstrip(),
@@ -105,6 +107,11 @@ TWINS = {
 def test_a_byte_order_mark_outranks_the_declared_encoding(declared, marked):
     for text in (to_csv(LOANS, quoting=1), json.dumps(records(LOANS), ensure_ascii=False)):
         assert read(text.encode(marked), encoding=declared).values.to_dict(as_series=False) == LOANS
+
+
+def test_an_empty_column_does_not_change_its_neighbours_types():
+    rows = [["a", "b", "empty", "c"], *([at, at % 2 == 0, None, at / 3] for at in range(9))]
+    assert read(workbook(2, 1, loans=rows)).cells.drop("empty").dtypes == [pl.Int64, pl.Boolean, pl.Float64]
 
 
 def test_the_clean_table_is_read_as_it_was_generated():

@@ -53,7 +53,7 @@ class Influence:
         return replace(self, fit=move(learner.objective, label_sums, self.fit, _SEARCH_TOLERANCE))
 
     def tallies_without(self, left_out: Bools) -> Tallies:
-        """Of a model refitted on the other rows alone."""
+        """The tallies of a model refitted on the other rows alone."""
         learner = self.learner
         remaining = replace(learner.objective, counts=np.bincount(learner.pattern, ~left_out).astype(float))
         # Rows that are left out add nothing to X'y, just as if their labels were unfavourable.

@@ -46,7 +46,8 @@ class LogisticLearner:
                 (np.cumsum(used) - 1)[own],
             )
         (design, pattern), labels = encoded[Role.TRAIN], problem.favorable[is_train]
-        objective = Objective(design, np.bincount(pattern).astype(float), options.model.C)
+        penalty = (np.arange(design.width) > 0) / options.model.C  # The intercept has none.
+        objective = Objective(design, np.bincount(pattern).astype(float), penalty)
         baseline = fit(objective, design.transposed_times(np.bincount(pattern, labels).astype(float)))
         return cls(problem.role, encoded, pattern, 1.0 - 2 * labels, objective, baseline)
 

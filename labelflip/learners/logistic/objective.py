@@ -23,18 +23,12 @@ _LARGEST_EXPONENT = 700.0
 class Objective:
     design: Design
     counts: Floats  # (design.rows,) how many training rows have each row's features
-    C: float
-
-    @cached_property
-    def penalty(self) -> Floats:
-        penalty = np.full(self.design.width, 1 / self.C)
-        penalty[0] = 0
-        return penalty
+    penalty: Floats  # (design.width,)
 
     @cached_property
     def resolution(self) -> float:
         """Rounding in the gradient's sums hides any distance to the optimum below this."""
-        return float(1e-15 * self.counts.sum() * max(1.0, self.C) ** 0.5)
+        return float(1e-15 * self.counts.sum() * max(1.0, 1 / self.penalty.max()) ** 0.5)
 
     def evaluate(self, theta: Floats, label_sums: Floats) -> tuple[Floats, Floats]:
         """The value (problems,) and gradient (width, problems), in one pass over X."""

@@ -1,8 +1,5 @@
 """A small logistic regression with a Gaussian prior on each coefficient."""
 
-from dataclasses import dataclass
-from functools import cached_property
-
 import numpy as np
 from scipy.sparse import csr_array
 
@@ -12,19 +9,10 @@ from labelflip.learners.logistic.objective import Objective
 from labelflip.learners.logistic.solver import fit
 
 
-@dataclass(frozen=True)
-class _Posterior(Objective):
-    spreads: Floats
-
-    @cached_property
-    def penalty(self) -> Floats:
-        return self.spreads**-2.0
-
-
 def posterior(columns: Floats, outcomes: Bools, spreads: Floats, centre: Floats) -> tuple[Floats, Floats]:
     """The likeliest coefficients, and a matrix W such that W'W is their covariance."""
     design = Design(columns, csr_array((len(outcomes), 0)), csr_array((0, 0)))
-    objective = _Posterior(design, np.ones(len(outcomes)), 1.0, spreads)
+    objective = Objective(design, np.ones(len(outcomes)), spreads**-2.0)
     # Moving a prior's centre adds a linear term to the objective, just as labels do.
     found = fit(objective, outcomes @ columns + objective.penalty * centre)
     return found.theta, found.curvature.whiten

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 from labelflip.options import Method
 from labelflip.ranking.methods import entropy, expu, fewest_flips, imp_if, massaging, random, retrain
-from labelflip.ranking.order import Ranking, Task
+from labelflip.ranking.order import Ranking, RankingTask
 
 
 @dataclass(frozen=True)
 class RankingMethod:
     title: str
-    rank: Callable[[Task], Ranking]
+    rank: Callable[[RankingTask], Ranking]
     needs_influence: bool = True  # so a logistic regression orders the rows, whichever learner finds the stop
     is_slow: bool = False  # so it is queued, however small the table
 

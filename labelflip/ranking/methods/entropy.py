@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.special import entr
 
-from labelflip.ranking.order import Ranking, Task
+from labelflip.ranking.order import Ranking, RankingTask
 
 
-def rank(task: Task) -> Ranking:
+def rank(task: RankingTask) -> Ranking:
     """Scores each row by the entropy of its predicted label."""
     smaller = np.minimum(task.experiment.probability_wrong, task.experiment.probability_right)
     return Ranking.by_score(entr(smaller) + entr(1 - smaller))

@@ -14,7 +14,7 @@ from labelflip.fairness.goal import is_within
 from labelflip.progress import part_of
 from labelflip.ranking.methods import expu, imp_if, massaging
 from labelflip.ranking.methods.relaxation import find_support
-from labelflip.ranking.order import Ranking, Task, best_first
+from labelflip.ranking.order import Ranking, RankingTask, best_first
 from labelflip.ranking.trajectory import FlipCurve
 from labelflip.results import Stop
 
@@ -27,7 +27,7 @@ _RETRIES = ((6.0, 0.7, 0.001), (12.0, 0.5, 0.002))
 _COMPROMISES = 4
 
 
-def rank(task: Task) -> Ranking:
+def rank(task: RankingTask) -> Ranking:
     """Of several candidate rankings, the one that stops first or, if none does, the fairest."""
     experiment, options = task.experiment, task.options
     baseline, loss = experiment.baseline.validation, options.max_accuracy_loss
@@ -35,7 +35,7 @@ def rank(task: Task) -> Ranking:
         return imp_if.rank(task)
     judged: list[tuple[Stop, Ranking]] = []
 
-    def judge(propose: Callable[[Task], Ranking]) -> Stop:
+    def judge(propose: Callable[[RankingTask], Ranking]) -> Stop:
         # How many candidates it will take is not known, so each takes a third of what is left.
         span = part_of(task.advance, 1 - (2 / 3) ** len(judged), 1 - (2 / 3) ** (len(judged) + 1))
         ranking = replace(propose(replace(task, advance=span)), avoids_chance=True)

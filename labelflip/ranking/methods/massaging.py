@@ -7,10 +7,10 @@ in both, the label that the model doubts most. That doubt is the score.
 import numpy as np
 
 from labelflip.ranking.methods.rounds import rank_in_rounds
-from labelflip.ranking.order import Ranking, Task, best_first
+from labelflip.ranking.order import Ranking, RankingTask, best_first
 
 
-def rank(task: Task) -> Ranking:
+def rank(task: RankingTask) -> Ranking:
     """Alternates between the two groups' most doubted labels. All other rows follow, by doubt."""
     experiment = task.experiment
     doubt, model = experiment.probability_wrong, experiment.influence

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from labelflip.ranking.order import Ranking, Task
+from labelflip.ranking.order import Ranking, RankingTask
 
 
-def rank(task: Task) -> Ranking:
+def rank(task: RankingTask) -> Ranking:
     """Scores each row by a seeded uniform number."""
     return Ranking.by_score(np.random.default_rng(task.options.seed).random(len(task.experiment.train)))

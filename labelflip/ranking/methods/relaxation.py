@@ -19,7 +19,7 @@ from labelflip.arrays import Floats, sigmoid
 from labelflip.fairness.goal import CHANCE
 from labelflip.learners.experiment import Experiment
 from labelflip.learners.logistic.influence import Influence
-from labelflip.ranking.order import Task
+from labelflip.ranking.order import RankingTask
 
 _STEPS = 60
 _FIRST_SHARE = 0.002
@@ -50,7 +50,7 @@ class _Goals:
         return cls(matrix, np.array([*[tolerance] * len(pairs), -min_accuracy, -min_balanced]))
 
 
-def find_support(task: Task, tolerance: float, min_accuracy: float, sharpness: float) -> Floats:
+def find_support(task: RankingTask, tolerance: float, min_accuracy: float, sharpness: float) -> Floats:
     """For each training row: above 0 if it is in the set, and higher the more it is needed."""
     goals, model = _Goals.of(task.experiment, tolerance, min_accuracy), task.experiment.influence
     # Rows with the same features and label keep the same share, so they are searched as one.

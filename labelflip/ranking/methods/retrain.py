@@ -7,10 +7,10 @@ import numpy as np
 from labelflip.arrays import Floats
 from labelflip.learners.logistic.single_flips import refit_effects
 from labelflip.ranking.methods.rounds import ScoreRequest, rank_toward_parity
-from labelflip.ranking.order import Ranking, Task
+from labelflip.ranking.order import Ranking, RankingTask
 
 
-def rank(task: Task, weights: Floats | None = None) -> Ranking:
+def rank(task: RankingTask, weights: Floats | None = None) -> Ranking:
     """Scores each row by the effect of a refit with its label flipped, times its weight if it has one."""
     iterated = np.zeros(len(task.experiment.train), dtype=bool)
 

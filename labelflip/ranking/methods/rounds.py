@@ -15,7 +15,7 @@ from labelflip.fairness.goal import is_within
 from labelflip.fairness.metrics import Contrast
 from labelflip.learners.logistic.influence import Influence
 from labelflip.progress import OnFraction, part_of
-from labelflip.ranking.order import Ranking, Task, best_first
+from labelflip.ranking.order import Ranking, RankingTask, best_first
 
 _MAX_ROUNDS = 150
 _PATIENCE = 20
@@ -39,7 +39,7 @@ class ScoreRequest:
 Scorer = Callable[[ScoreRequest], Floats]
 
 
-def rank_toward_parity(task: Task, score: Scorer, weights: Floats | None = None) -> Ranking:
+def rank_toward_parity(task: RankingTask, score: Scorer, weights: Floats | None = None) -> Ranking:
     """Orders the rows by `score`: at once if there is one gap to close, and otherwise in rounds."""
     model, contrast = task.experiment.influence, task.experiment.contrast
     if not contrast.fairness.has_one_contrast:
@@ -50,7 +50,9 @@ def rank_toward_parity(task: Task, score: Scorer, weights: Floats | None = None)
     )
 
 
-def rank_in_rounds(task: Task, score: Scorer, weights: Floats | None, *, by_effect: bool = True) -> Ranking:
+def rank_in_rounds(
+    task: RankingTask, score: Scorer, weights: Floats | None, *, by_effect: bool = True
+) -> Ranking:
     """Each round scores a shortlist, chosen by `weights`, times the first-order effect if `by_effect`."""
     experiment, advance = task.experiment, task.advance
     validation, model, total = experiment.validation, experiment.influence, len(experiment.train)

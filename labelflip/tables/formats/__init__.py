@@ -1,4 +1,4 @@
-"""Bytes in, cells out. A new file format is a reader in this folder, and its test in `read_cells`."""
+"""Bytes in, cells out. A new file format is a reader in this folder, and a branch of `read_cells`."""
 
 import re
 from pathlib import Path
@@ -11,9 +11,10 @@ from labelflip.tables.formats.archives import is_workbook
 from labelflip.tables.formats.records import read_records
 from labelflip.tables.formats.text import TextFile
 from labelflip.tables.table import PLAIN_CSV, Dialect
+from labelflip.wording import BLANKS
 
 # A comment or a code fence before JSON is an error in JSON, not the start of a CSV file.
-_JSON_START = re.compile(r'\s*((//|```).*\n\s*)*(\{\s*["}]|\[\s*([\[\]{]|$))')
+_JSON_START = re.compile(f"[{BLANKS}]*" + r'((//|```).*\n\s*)*(\{\s*["}]|\[\s*([\[\]{]|$))')
 
 
 def read_cells(
@@ -44,8 +45,7 @@ def read_cells(
 
         return read_delimited(text, options, limits)
     except UnicodeError:
-        raise TableError(
-            "wrong_encoding",
-            f"{subject} is not {text.encoding} text. Save it as UTF-8, or give the upload option encoding, "
-            "such as cp1252 for CSV from Excel on Windows. The other formats are Parquet and xlsx.",
-        ) from None
+        remedy = ", or give the upload option encoding, such as cp1252 for CSV from Excel on Windows"
+        remedy = ", as its byte-order mark is wrong" if text.has_mark else remedy
+        message = f"{subject} is not {text.encoding} text. Save it as UTF-8{remedy}."
+        raise TableError("wrong_encoding", f"{message} The other formats are Parquet and xlsx.") from None

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from importlib.util import find_spec, module_from_spec
 from itertools import count, islice
-from typing import Any, TextIO
+from typing import Any
 
 import polars as pl
 import pyarrow as pa
@@ -59,10 +59,10 @@ def read_delimited(
     )
 
 
-def _lines(file: TextIO, limits: Limits) -> Iterator[str]:
+def _lines(text: TextFile, limits: Limits) -> Iterator[str]:
     longest = max(_BLOCK_BYTES, 4 * limits.max_cell_length)
-    while line := file.readline(longest):
-        if len(line) == longest:
+    for line in text.lines(longest):
+        if len(line) >= longest - 1:
             raise past_limit(limits, "max_cell_length", "characters", "A line of the file")
         yield line
 
@@ -71,18 +71,17 @@ def _first_lines(text: TextFile, options: ReadOptions, limits: Limits) -> list[s
     lines: list[str] = []
     size = 0
     wanted = min(options.header_row or 0, limits.max_rows) + 2 * SAMPLE_ROWS  # a row can span lines
-    with text.open() as file:
-        for line in islice(_lines(file, limits), wanted):
-            if "\0" in line and not lines:
-                raise TableError(
-                    "unknown_format",
-                    "The file is not a table. Send CSV, TSV, Parquet, xlsx, JSON or JSON Lines, "
-                    "plain or compressed with gzip or zip.",
-                )
-            lines.append(line)
-            size += len(line)
-            if size > _SAMPLE_CHARACTERS * (1 if len(lines) > 20 else 16):
-                break
+    for line in islice(_lines(text, limits), wanted):
+        if "\0" in line and not lines:
+            raise TableError(
+                "unknown_format",
+                "The file is not a table. Send CSV, TSV, Parquet, xlsx, JSON or JSON Lines, "
+                "plain or compressed with gzip or zip.",
+            )
+        lines.append(line)
+        size += len(line)
+        if size > _SAMPLE_CHARACTERS * (1 if len(lines) > 20 else 16):
+            break
     return lines
 
 
@@ -152,26 +151,25 @@ def _read_rows(
 
 def _check_rows(text: TextFile, separator: str, header_line: int, width: int, limits: Limits) -> None:
     """Read strictly, to name the line at which the file goes wrong."""
-    with text.open() as file:
-        reader = csv.reader(islice(_lines(file, limits), header_line, None), delimiter=separator, strict=True)
-        line = header_line + 1
-        try:
-            for rows, row in enumerate(reader, 1):
-                if rows > limits.max_rows:
-                    raise past_limit(limits, "max_rows", "rows")
-                if len(row) != width and filled(row):
-                    raise TableError(
-                        "uneven_row",
-                        f"Line {line} has {len(row)} cells where the table has {width}. Put quotes around "
-                        "cells that hold the separator, and remove lines that are not data. If the header "
-                        "was mistaken, give the upload option header_row or separator.",
-                    )
-                if reader.line_num + header_line > line and max(map(len, row)) > limits.max_cell_length:
-                    raise past_limit(limits, "max_cell_length", "characters", f"A cell on line {line}")
-                line = header_line + reader.line_num + 1
-        except csv.Error:
-            raise TableError(
-                "unclosed_quote",
-                f"A quoted cell on line {line} does not end properly. Close its quote, and double any "
-                "quote inside it.",
-            ) from None
+    reader = csv.reader(islice(_lines(text, limits), header_line, None), delimiter=separator, strict=True)
+    line = header_line + 1
+    try:
+        for rows, row in enumerate(reader, 1):
+            if rows > limits.max_rows:
+                raise past_limit(limits, "max_rows", "rows")
+            if len(row) != width and filled(row):
+                raise TableError(
+                    "uneven_row",
+                    f"Line {line} has {len(row)} cells where the table has {width}. Put quotes around "
+                    "cells that hold the separator, and remove lines that are not data. If the header "
+                    "was mistaken, give the upload option header_row or separator.",
+                )
+            if reader.line_num + header_line > line and max(map(len, row)) > limits.max_cell_length:
+                raise past_limit(limits, "max_cell_length", "characters", f"A cell on line {line}")
+            line = header_line + reader.line_num + 1
+    except csv.Error:
+        raise TableError(
+            "unclosed_quote",
+            f"A quoted cell on line {line} does not end properly. Close its quote, and double any "
+            "quote inside it.",
+        ) from None

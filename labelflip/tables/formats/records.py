@@ -28,7 +28,7 @@ def read_records(text: TextFile, limits: Limits) -> dict[str, pl.Series]:
     """A column for each key of the records. Label Studio's tasks give a row for each annotation."""
     columns: dict[str, list[Any]] = {}
     rows = vector_cells = 0
-    with text.open() as file:
+    with text.path.open(encoding=text.encoding) as file:
         are_tasks, records = json_records(file, limits)
         for record in chain.from_iterable(map(annotation_rows, records, count())) if are_tasks else records:
             for name, value in _flatten(record):

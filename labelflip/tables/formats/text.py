@@ -1,9 +1,9 @@
 """Where bytes become text."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TextIO
 
 
 @dataclass(frozen=True)
@@ -14,12 +14,14 @@ class TextFile:
 
     @classmethod
     def of(cls, path: Path, declared: str | None = None) -> "TextFile":
-        """In the encoding that its byte-order mark names, or else the declared one, or else UTF-8."""
+        """In the encoding that its byte-order mark names, or else the declared one, or else as Unicode."""
         with path.open("rb") as file:
             named = json.detect_encoding(file.read(4))
         has_mark = named in ("utf-8-sig", "utf-16", "utf-32")
         return cls(path, named if has_mark else declared or named, has_mark)
 
-    def open(self) -> TextIO:
-        """Line ends stay as they are."""
-        return self.path.open(encoding=self.encoding, newline="")
+    def lines(self, longest: int) -> Iterator[str]:
+        """Each with its own line end, or cut at `longest`. Files that were joined have marks further down."""
+        with self.path.open(encoding=self.encoding, newline="") as file:
+            while line := file.readline(longest):
+                yield line.removeprefix("\ufeff")

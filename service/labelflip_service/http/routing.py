@@ -1,4 +1,4 @@
-"""What every router shares: the service, the tenant, strict JSON, paging and common errors."""
+"""What every router shares: the service, the tenant, strict JSON and common errors."""
 
 from collections.abc import Callable, Coroutine
 from typing import Annotated, Any

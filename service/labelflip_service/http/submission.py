@@ -1,10 +1,12 @@
-"""Taking a job in: check it, then run it at once or queue it."""
+"""Taking a request in: check it, then run it at once or queue it."""
 
+from collections.abc import Callable
 from functools import partial
 
 from redis import RedisError
+from starlette.concurrency import run_in_threadpool
 
-from labelflip.wire import JobRequest
+from labelflip.wire import JobRequest, ProblemRequest
 from labelflip_service.http.errors import HttpError
 from labelflip_service.http.service import Service
 from labelflip_worker.errors import StorageFullError
@@ -13,9 +15,22 @@ from labelflip_worker.processes.run_job import run_attempt
 from labelflip_worker.processes.runner import Runner
 from labelflip_worker.store import jobs
 from labelflip_worker.store.attempts import Attempt
+from labelflip_worker.store.datasets import check_datasets
 from labelflip_worker.store.deletion import delete_job
 from labelflip_worker.store.idempotency import IdempotencyKey
 from labelflip_worker.tasks.jobs import check_job
+
+
+async def admit(
+    begin: Callable[..., str],
+    service: Service,
+    tenant: str,
+    request: ProblemRequest,
+    key: IdempotencyKey | None,
+) -> str:
+    """Has `begin` start a job or a review once a process is free. Wrong dataset ids are refused at once."""
+    await run_in_threadpool(check_datasets, service.store, tenant, request.dataset_ids)
+    return await service.pool.run(partial(begin, service, tenant, request, key))
 
 
 def submit_job(

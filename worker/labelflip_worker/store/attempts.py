@@ -101,7 +101,7 @@ def record_crash(store: Store, attempt: Attempt, cause: LabelflipError) -> None:
 
 
 def expired_attempts(store: Store) -> list[Attempt]:
-    """Those whose lease has run out without a heartbeat."""
+    """The attempts whose lease has run out without a heartbeat."""
     query = select(jobs.c.id, jobs.c.attempt).where(
         jobs.c.status == "running", jobs.c.heartbeat_at < store.database.now - store.settings.lease_seconds
     )

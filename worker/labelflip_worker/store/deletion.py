@@ -11,10 +11,8 @@ from labelflip_worker.store import Store
 from labelflip_worker.store.discards import discard_later, remove_now
 from labelflip_worker.store.files import ranking_file, table_file
 from labelflip_worker.store.idempotency import forget_key
-from labelflip_worker.store.jobs import get_job
 from labelflip_worker.store.owned import get_owned
 from labelflip_worker.store.reserve import fill_reserve, using_reserve
-from labelflip_worker.store.reviews import get_review
 from labelflip_worker.store.schema import DATASET_COLUMNS, batches, datasets, idempotency_keys, jobs, reviews
 
 SECONDS_A_DAY = 86_400
@@ -22,14 +20,14 @@ SECONDS_A_DAY = 86_400
 
 def delete_job(store: Store, tenant: str, job_id: str) -> None:
     """Deletes a job and its ranking. A running attempt finds out at its next heartbeat."""
-    get_job(store, tenant, job_id, with_result=False)
-    erase(store, lambda connection: _delete_jobs(connection, jobs.c.id == job_id))
+    erase(store, lambda connection: _delete_jobs(connection, _owned(connection, jobs, tenant, job_id)))
 
 
 def delete_review(store: Store, tenant: str, review_id: str) -> None:
     """Deletes a review, with its verdicts and batches."""
-    get_review(store, tenant, review_id)
-    erase(store, lambda connection: _delete_reviews(connection, reviews.c.id == review_id))
+    erase(
+        store, lambda connection: _delete_reviews(connection, _owned(connection, reviews, tenant, review_id))
+    )
 
 
 def delete_dataset(store: Store, tenant: str, dataset_id: str, *, force: bool = False) -> None:
@@ -93,6 +91,10 @@ def erase(store: Store, delete_records: Callable[[Connection], list[str]]) -> li
     store.database.erase_deleted()
     fill_reserve(store.settings.data_dir)
     return files
+
+
+def _owned(connection: Connection, table: Table, tenant: str, record_id: str) -> ColumnElement[bool]:
+    return table.c.id == str(get_owned(connection, table, tenant, record_id, select(table.c.id)).id)
 
 
 def _uses(table: Table, dataset_id: str | ColumnElement[str]) -> ColumnElement[bool]:

@@ -77,7 +77,7 @@ def count_unfinished(store: Store, tenant: str | None = None) -> dict[str, int]:
 
 
 def queued_job_ids(store: Store) -> Sequence[str]:
-    """Every tenant's, oldest first."""
+    """The ids of all tenants' queued jobs, oldest first."""
     with store.database.read() as connection:
         return connection.scalars(
             select(jobs.c.id).where(jobs.c.status == "queued").order_by(jobs.c.created_at)

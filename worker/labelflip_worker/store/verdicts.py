@@ -1,10 +1,11 @@
 """A review's verdicts: a log that only grows."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from threading import Lock
 from typing import Any
 
 import polars as pl
+from cachetools import LRUCache
 from sqlalchemy import ColumnElement, Connection, insert, select, update
 
 from labelflip.results import Entry
@@ -15,7 +16,9 @@ from labelflip_worker.store.owned import StoredRow
 from labelflip_worker.store.reviews import lock_review
 from labelflip_worker.store.schema import reviews, verdicts
 
-MAX_CACHED_LOGS = 32
+# By review. Whatever start of a log is here stays true, whoever adds to it.
+_logs = LRUCache[str, pl.DataFrame](maxsize=32)
+_logs_lock = Lock()
 
 
 def add_verdicts(store: Store, review: StoredRow, records: Sequence[dict[str, Any]]) -> int:
@@ -65,7 +68,8 @@ def _entries(store: Store, review: StoredRow, where: ColumnElement[bool], fewest
 
 def _log(connection: Connection, review: StoredRow) -> pl.DataFrame:
     """The first `review.verdicts` verdicts. Only those that this process has not seen are fetched."""
-    (log,) = seen = _seen(review.id)
+    with _logs_lock:
+        log = _logs.get(review.id, LOG_SCHEMA.to_frame())
     if len(log) < review.verdicts:
         query = select(*(verdicts.c[name] for name in LOG_SCHEMA)).where(
             verdicts.c.review_id == review.id, verdicts.c.number > len(log)
@@ -74,11 +78,6 @@ def _log(connection: Connection, review: StoredRow) -> pl.DataFrame:
         if not later:
             raise not_found("review")
         log = pl.concat([log, pl.DataFrame(later, LOG_SCHEMA, orient="row")], rechunk=True)
-        seen[0] = log
+        with _logs_lock:
+            _logs[review.id] = log
     return log.head(review.verdicts)
-
-
-@lru_cache(MAX_CACHED_LOGS)
-def _seen(review_id: str) -> list[pl.DataFrame]:
-    """Holds the start of a review's log, which stays true whoever adds to it."""
-    return [LOG_SCHEMA.to_frame()]

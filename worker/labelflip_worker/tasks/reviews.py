@@ -1,11 +1,11 @@
 """Refitting a review, and choosing its next rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import lru_cache
+from dataclasses import dataclass
 from io import BytesIO
 
 import polars as pl
+from cachetools import LRUCache
 
 from labelflip.options import Limits
 from labelflip.results import Notice, ReviewResult
@@ -18,18 +18,19 @@ from labelflip.wire import ReviewRequest
 from labelflip_worker.store.files import Files
 from labelflip_worker.tasks.tables import stored_problem, stored_table
 
-MAX_CACHED_REVIEWS = 3
+# By review, with the length of its log: a log only grows, so that says which assessment this is.
+_assessed = LRUCache[str, tuple[int, Assessor, Assessment]](maxsize=3)
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    """A review after some verdicts: all that a child needs to assess it. Those of one review are equal."""
+    """A review after some verdicts: all that a child needs to assess it."""
 
     files: Files
     limits: Limits
     review_id: str
-    request: ReviewRequest = field(compare=False)
-    log: pl.DataFrame = field(compare=False)
+    request: ReviewRequest
+    log: pl.DataFrame
 
 
 def make_roster(files: Files, request: ReviewRequest, limits: Limits) -> bytes:
@@ -52,15 +53,13 @@ def candidates(snapshot: Snapshot, count: int, handed_out: pl.Series) -> pl.Data
 
 
 def _assess(snapshot: Snapshot) -> tuple[Assessor, Assessment]:
-    assessor, latest = _cached(snapshot)
-    if (verdicts := len(snapshot.log)) not in latest:  # A log only grows, so its length identifies it.
-        latest.clear()
-        latest[verdicts] = assessor.assess(Standing.of(assessor.experiment.problem, snapshot.log))
-    return assessor, latest[verdicts]
-
-
-@lru_cache(MAX_CACHED_REVIEWS)
-def _cached(snapshot: Snapshot) -> tuple[Assessor, dict[int, Assessment]]:
-    return Assessor.of(
-        stored_problem(snapshot.files, snapshot.request, snapshot.limits), snapshot.request
-    ), {}
+    cached, request = _assessed.get(snapshot.review_id), snapshot.request
+    if cached is None or cached[0] != len(snapshot.log):
+        assessor = (
+            cached[1]
+            if cached
+            else Assessor.of(stored_problem(snapshot.files, request, snapshot.limits), request)
+        )
+        assessment = assessor.assess(Standing.of(assessor.experiment.problem, snapshot.log))
+        cached = _assessed[snapshot.review_id] = len(snapshot.log), assessor, assessment
+    return cached[1:]

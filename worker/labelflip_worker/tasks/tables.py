@@ -11,7 +11,7 @@ from pydantic_core import to_json
 
 from labelflip.options import Limits, ReadOptions
 from labelflip.problem import Problem
-from labelflip.problem.build import build_problem, defining
+from labelflip.problem.build import build_problem, without_run_options
 from labelflip.tables.read import read_table
 from labelflip.tables.store import load_table, save_table
 from labelflip.tables.table import Table
@@ -59,7 +59,7 @@ def stored_table(files: Files, dataset_id: str) -> Table:
 def stored_problem(files: Files, request: ProblemRequest, limits: Limits) -> Problem:
     """Requests that differ only in how they rank share a problem. Raises InputError for a bad request."""
     return _problem(
-        files, defining(request).model_dump_json(include=set(ProblemRequest.model_fields)), limits
+        files, without_run_options(request).model_dump_json(include=set(ProblemRequest.model_fields)), limits
     )
 
 

@@ -14,9 +14,8 @@ from labelflip_service.http.errors import documented
 from labelflip_service.http.idempotency import CreateOnce
 from labelflip_service.http.routing import CurrentService, Tenant, api_router, json_response
 from labelflip_service.http.service import Service
-from labelflip_service.http.submission import submit_job
+from labelflip_service.http.submission import admit, submit_job
 from labelflip_worker.store import deletion, jobs, owned, schema
-from labelflip_worker.store.datasets import check_datasets
 
 router = api_router("jobs")
 
@@ -60,9 +59,7 @@ async def create_job(
 ) -> Response:
     """Ranks a dataset's labels. A quick job is answered at once, and any other is queued."""
     deadline = _deadline(service, prefer)
-    await run_in_threadpool(check_datasets, service.store, tenant, body.dataset_ids)
-    submit = partial(submit_job, service, tenant, body)
-    job_id = await create_once(body, lambda key: service.pool.run(partial(submit, key)))
+    job_id = await create_once(body, partial(admit, submit_job, service, tenant, body))
     job = await _awaited_job(request, service, tenant, job_id, deadline)
     return _respond(job, 202 if job.status in UNFINISHED else 201, Location=f"/v1/jobs/{job_id}")
 

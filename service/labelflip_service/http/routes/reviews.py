@@ -16,8 +16,8 @@ from labelflip_service.http.downloads import TABLE_RESPONSE, download
 from labelflip_service.http.errors import documented
 from labelflip_service.http.idempotency import CreateOnce
 from labelflip_service.http.routing import CurrentService, Tenant, api_router, json_response
+from labelflip_service.http.submission import admit
 from labelflip_worker.store import batches, deletion, owned, reviews, schema, verdicts
-from labelflip_worker.store.datasets import check_datasets
 from labelflip_worker.tasks.tables import export_corrected
 
 router = api_router("reviews")
@@ -43,9 +43,7 @@ async def create_review(
     service: CurrentService, tenant: Tenant, body: wire.ReviewRequest, create_once: CreateOnce
 ) -> Response:
     """Fits the model, and takes over the verdicts of any previous review."""
-    await run_in_threadpool(check_datasets, service.store, tenant, body.dataset_ids)
-    start = partial(reviewing.start_review, service, tenant, body)
-    review_id = await create_once(body, lambda key: service.pool.run(partial(start, key)))
+    review_id = await create_once(body, partial(admit, reviewing.start_review, service, tenant, body))
     review = await reviewing.current_review(service, tenant, review_id)
     return _respond(review, 201, Location=f"/v1/reviews/{review_id}")
 
