@@ -16,6 +16,7 @@ from labelflip.errors import (
 )
 
 __all__ = [
+    "BaseReview",
     "Client",
     "ConflictError",
     "InputError",
@@ -36,11 +37,12 @@ if TYPE_CHECKING:
     from labelflip.example import example_table
     from labelflip.library.client import Client
     from labelflip.library.rank import Outcome, rank
-    from labelflip.library.review import Review
+    from labelflip.library.review import BaseReview, Review
 else:
     # Loaded on first use, so that reading the options, as `labelflip --help` does, needs no NumPy.
     _MODULES = {
         "example_table": "example",
+        "BaseReview": "library.review",
         "Client": "library.client",
         "Outcome": "library.rank",
         "rank": "library.rank",

@@ -236,6 +236,6 @@ def flips_to_make(stop: Stop, total: int, asked: int | None, option: str = "flip
             "No count of flips gave a useful model with a gap within the tolerance, so there is no default. "
             f"Choose a count with {option}; the fairest was {stop.flips}.",
         )
-    if asked is not None and not 0 <= asked <= total:
-        raise OptionsError("too_many_flips", f"flips counts ranked rows: at least 0, and at most {total}.")
+    if asked is not None and asked > total:
+        raise OptionsError("too_many_flips", f"flips can be at most {total}, the number of ranked rows.")
     return stop.flips if asked is None else asked

@@ -60,20 +60,17 @@ class Client:
         url: str = "http://localhost:8000",
         key: str | None = None,
         *,
-        timeout: float = 600,
+        timeout: float | None = 600,
         retries: int = 6,
     ) -> None:
-        self._connection = Connection(url, key, timeout, retries)
-        self._longest_wait = min(_WAIT_SECONDS, int(timeout / 2))
+        self._connection = Connection.to(url, key, timeout, retries)
+        self._longest_wait = _WAIT_SECONDS if timeout is None else min(_WAIT_SECONDS, int(timeout / 2))
 
     @_called_like(rank)
     def rank(self, arguments: dict[str, Any]) -> ServedOutcome:
         """As `labelflip.rank`, under the service's limits. It uploads the tables, and waits for the job."""
-        options, progress, call = (
-            options_in(arguments, RankOptions),
-            arguments.get("progress"),
-            self._connection.call,
-        )
+        options = options_in(arguments, RankOptions)
+        progress, call = arguments.get("progress"), self._connection.call
         wait = min(_WATCHED_WAIT_SECONDS if progress else _WAIT_SECONDS, self._longest_wait)
         with upload(self._connection, arguments) as uploaded:
             answer = call("POST", "/v1/jobs", uploaded.request(options), wait=wait)
@@ -94,7 +91,7 @@ class Client:
             ]
         ranking = items_frame([page.content for page in pages])
         return ServedOutcome(
-            job.result, ranking, options, uploaded.frame, job.id, uploaded.dataset_ids, self._connection
+            job.result, ranking, options, uploaded.original, job.id, uploaded.dataset_ids, self._connection
         )
 
     @_called_like(Review)
@@ -103,6 +100,12 @@ class Client:
         options, previous = options_in(arguments, ProblemOptions), arguments.get("previous")
         if previous is not None and not isinstance(previous, ServedReview):
             raise OptionsError("cannot_carry_over", "previous must be a review on the same service.")
+        if previous is not None and previous.options.id_column is None:
+            raise OptionsError(
+                "cannot_carry_over",
+                "Each upload is a new dataset, so verdicts carry over only by id, and the previous review "
+                "has no id_column. Go on with that review, or with labelflip.Review(table, previous=review).",
+            )
         with upload(self._connection, arguments) as uploaded:
             request = uploaded.request(options, previous_review_id=previous and previous.id)
             answer = self._connection.call("POST", "/v1/reviews", request)

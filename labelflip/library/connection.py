@@ -3,6 +3,7 @@
 import secrets
 import time
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any, BinaryIO
 
 import httpx
@@ -25,16 +26,25 @@ def error_of(kind: str | None, code: str, message: str) -> errors.LabelflipError
     return errors.ServiceError(code, message)
 
 
+@dataclass(frozen=True)
 class Connection:
-    def __init__(self, url: str, key: str | None, timeout: float, retries: int) -> None:
+    http: httpx.Client
+    retries: int
+
+    @classmethod
+    def to(cls, url: str, key: str | None, timeout: float | None, retries: int) -> "Connection":
+        """Checks the address and the key. Nothing is sent yet."""
         key = (key or "").strip()
         if not (key.isascii() and key.isprintable()):
             raise errors.OptionsError("bad_key", "A key has only visible ASCII characters. Copy it again.")
-        if not url.lower().startswith(("http://", "https://")):
-            raise errors.OptionsError("bad_url", "The service's address must start with http:// or https://.")
-        headers = {"Authorization": f"Bearer {key}"} if key else {}
-        self.http = httpx.Client(base_url=url, headers=headers, timeout=httpx.Timeout(timeout, connect=10))
-        self._retries = retries
+        with suppress(httpx.InvalidURL, TypeError):
+            if (address := httpx.URL(url)).scheme in ("http", "https") and address.host:
+                headers, waits = (
+                    {"Authorization": f"Bearer {key}"} if key else {},
+                    httpx.Timeout(timeout, connect=10),
+                )
+                return cls(httpx.Client(base_url=address, headers=headers, timeout=waits), retries)
+        raise errors.OptionsError("bad_url", "Give the service's address, such as http://localhost:8000.")
 
     def call(
         self,
@@ -46,6 +56,9 @@ class Connection:
         **query: Any,
     ) -> httpx.Response:
         """The successful answer. `wait` is how many seconds the service may hold it for a job to end."""
+        if (http := self.http).is_closed:  # An outcome or a review may outlive its client.
+            with httpx.Client(base_url=http.base_url, headers=http.headers, timeout=http.timeout) as reopened:
+                return replace(self, http=reopened).call(method, path, body, wait=wait, **query)
         # Every try has the same key, so one whose answer was lost does not create a second resource.
         headers = {"Idempotency-Key": secrets.token_hex(16), "Prefer": f"wait={wait}"}
         content: dict[str, Any] = {"json" if isinstance(body, dict) else "content": body}
@@ -57,13 +70,13 @@ class Connection:
             try:
                 response = self.http.request(method, path, params=query, headers=headers, **content)
             except httpx.TransportError as error:
-                if attempt >= self._retries:
+                if attempt >= self.retries:
                     message = f"The service at {self.http.base_url.netloc.decode()} does not answer: {error}"
                     raise errors.ServiceError("unreachable", message) from error
             else:
                 if response.is_success:
                     return response
-                if attempt >= self._retries or response.status_code not in _PASSING_FAULTS:
+                if attempt >= self.retries or response.status_code not in _PASSING_FAULTS:
                     raise _refusal(response)
                 if (asked := response.headers.get("Retry-After", "")).isdecimal():
                     pause = max(pause, int(asked))

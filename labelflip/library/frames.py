@@ -1,16 +1,23 @@
 """Between a caller's own frame, pandas or Polars, and the cells that the library works on."""
 
+from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 import polars as pl
 
-from labelflip.tables.inference.columns import plain_numbers
+from labelflip.arrays import Ints
+from labelflip.errors import TableError
+from labelflip.options import ProblemOptions, ReadOptions
+from labelflip.tables.inference.columns import infer_columns
 from labelflip.tables.inference.nested import as_text
 from labelflip.tables.names import find_name
 from labelflip.tables.read import frame_cells, index_columns, is_pandas
-from labelflip.tables.table import Table
+from labelflip.tables.table import Column, Table
+
+# With no plus sign or leading zero, which would mark a telephone number or a code.
+_PLAIN_NUMBER = r"^-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?(e-[0-9]+)?$"
 
 
 class PandasFrame(Protocol):
@@ -26,9 +33,14 @@ TableLike: TypeAlias = Frame | str | PathLike[str] | Table
 
 def snapshot(given: Any) -> Any:
     """A frame that the caller's later changes do not reach. Anything else comes back as it is."""
-    if isinstance(given, pl.LazyFrame):
+    if not isinstance(given, pl.LazyFrame):
+        return (
+            given.clone() if isinstance(given, pl.DataFrame) else given.copy() if is_pandas(given) else given
+        )
+    try:
         return given.collect().lazy()
-    return given.clone() if isinstance(given, pl.DataFrame) else given.copy() if is_pandas(given) else given
+    except (OSError, pl.exceptions.PolarsError) as error:
+        raise TableError("not_a_table", f"The LazyFrame cannot be collected: {error}") from error
 
 
 def as_polars(frame: Any) -> pl.DataFrame:
@@ -36,50 +48,77 @@ def as_polars(frame: Any) -> pl.DataFrame:
     return pl.DataFrame([cells.alias(name) for name, cells in frame_cells(frame).items()])
 
 
-def like(original: Any, corrected: pl.DataFrame, label_column: str) -> Any:
-    """The corrected cells as the kind of frame that came in, or as a Polars frame if none did."""
-    if original is None:
-        return _with_numbers(corrected)
-    if isinstance(original, pl.LazyFrame):
-        return like(original.collect(), corrected, label_column).lazy()
-    cells = frame_cells(original)
-    name = find_name(label_column, cells)
-    if (len(cells[name]), len(cells)) != corrected.shape:  # Annotations have become one row for each item.
-        if not is_pandas(original):
-            return corrected
-        dtypes = {column: dtype for column, dtype in original.dtypes.items() if column in corrected.columns}
-        return corrected.to_pandas().astype(dtypes)
-    # A changed row copies the original's cell from a row that has its new label, which keeps any dtype.
-    before, after = as_text(cells[name]), as_text(corrected[name])
-    is_changed, donors = before.ne_missing(after), np.arange(len(before))
-    for label in after.filter(is_changed).unique():
-        donors[(is_changed & after.eq_missing(label)).to_numpy()] = (before == label).arg_true()[0]
-    # Counted from the end, because the named levels of a pandas index come before the columns.
-    at, frame = list(cells).index(name) - len(cells) + original.shape[1], snapshot(original)
+@dataclass(frozen=True)
+class Original:
+    """How the training table came in, so that the corrected one can go back in the same form."""
+
+    frame: Any  # None for a file
+    reading: ReadOptions | None  # None where that is not known
+
+    def like(self, corrected: pl.DataFrame, options: ProblemOptions) -> Any:
+        """The corrected cells as the kind of frame that came in, or as a Polars frame if none did."""
+        if self.frame is None:
+            is_all_text = set(corrected.dtypes) == {pl.String}
+            return (
+                _with_numbers(corrected, self.reading, options) if self.reading and is_all_text else corrected
+            )
+        if isinstance(self.frame, pl.LazyFrame):
+            return replace(self, frame=self.frame.collect()).like(corrected, options).lazy()
+        cells = frame_cells(self.frame)
+        name = find_name(options.label.column, cells)
+        if corrected.shape != (len(cells[name]), len(cells)):
+            return _as_items(self.frame, cells, corrected)
+        is_changed = as_text(cells[name]).ne_missing(as_text(corrected[name])).to_numpy()
+        donors = np.arange(len(corrected))
+        donors[is_changed] = _donors(cells[name], corrected[name].filter(is_changed))
+        return _with_column_from(snapshot(self.frame), list(cells).index(name), donors)
+
+
+def _donors(original: pl.Series, wanted: pl.Series) -> Ints:
+    """For each wanted cell, a row of the original that has it. Copying that row's cell keeps any dtype."""
+    first = as_text(original).to_frame("cell").with_row_index().unique("cell", keep="first")
+    found = (
+        as_text(wanted).to_frame("cell").join(first, "cell", "left", nulls_equal=True, maintain_order="left")
+    )
+    return np.asarray(found["index"], dtype=np.int64)
+
+
+def _with_column_from(frame: Any, position: int, donors: Ints) -> Any:
+    """Changes the frame: each cell of one of `frame_cells`' columns is taken from its donor row."""
     if not is_pandas(frame):
-        return frame.replace_column(at, frame.to_series(at).gather(donors))
-    if at >= 0:
+        return frame.replace_column(position, frame.to_series(position).gather(donors))
+    named = index_columns(frame)
+    if (at := position - len(named)) >= 0:
         frame.isetitem(at, frame.iloc[donors, at].set_axis(frame.index))
         return frame
-    levels, level = frame.index.to_frame(index=False), index_columns(frame)[at]
-    levels[level] = levels[level].iloc[donors].set_axis(levels.index)
+    levels = frame.index.to_frame(index=False)
+    levels[named[position]] = levels[named[position]].iloc[donors].set_axis(levels.index)
     return frame.set_axis(levels.set_index(list(levels)).index.set_names(frame.index.names))
 
 
-def _with_numbers(cells: pl.DataFrame) -> pl.DataFrame:
-    """A CSV file's cells are all text. Its columns of plain numbers become numbers, and the rest stay."""
+def _as_items(frame: Any, cells: dict[str, pl.Series], items: pl.DataFrame) -> Any:
+    """A frame of annotations as one with a row for each item, and without the annotators' own columns."""
+    kept = {at: _donors(cells[name], items[name]) for at, name in enumerate(cells) if name in items}
+    if not is_pandas(frame):
+        return pl.DataFrame([frame.to_series(at).gather(donors) for at, donors in kept.items()])
+    flat = frame.reset_index(index_columns(frame)).reset_index(drop=True)
+    result = flat.iloc[: len(items), list(kept)].copy()
+    for position, (at, donors) in enumerate(kept.items()):
+        result.isetitem(position, flat.iloc[donors, at].set_axis(result.index))
+    return result
 
-    def typed(texts: pl.Series) -> pl.Series:
-        if (
-            not texts.count()
-            or texts.str.contains(r"^0[0-9]").any()
-            or (numbers := plain_numbers(texts)) is None
-        ):
+
+def _with_numbers(cells: pl.DataFrame, reading: ReadOptions, options: ProblemOptions) -> pl.DataFrame:
+    """A column of text becomes numbers only where it was read as those numbers, and they lose nothing."""
+    read = infer_columns({texts.name: texts.alias("") for texts in cells}, reading, ",")
+    id_column = options.id_column and find_name(options.id_column, read)
+
+    def typed(column: Column) -> pl.Series:
+        texts = column.cells
+        if column.type != "number" or column.name == id_column or not texts.str.contains(_PLAIN_NUMBER).all():
             return texts
-        whole = texts.cast(pl.Int64, strict=False)
-        return whole if whole.count() == texts.count() else numbers
+        numbers = texts.cast(pl.Float64 if texts.str.contains("[.e]").any() else pl.Int64)
+        is_exact = numbers.equals(column.values) and numbers.n_unique() == texts.n_unique()
+        return numbers if is_exact else texts
 
-    is_all_text = set(cells.dtypes) == {pl.String}
-    return (
-        pl.DataFrame([typed(texts.alias("")).alias(texts.name) for texts in cells]) if is_all_text else cells
-    )
+    return pl.DataFrame([typed(column).alias(name) for name, column in read.items()])

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from labelflip.errors import TableError
-from labelflip.library.frames import snapshot
+from labelflip.library.frames import Original, snapshot
 from labelflip.options import Limits, Options, ProblemOptions, ReadOptions
 from labelflip.problem import Problem
 from labelflip.problem.build import build_problem
@@ -44,7 +44,7 @@ class Inputs:
     tables: dict[str, Table]
     sources: dict[str, Source]  # for those that were files
     limits: Limits
-    frame: Any  # the training table, if it came as a frame
+    original: Original
 
     @classmethod
     def read(cls, arguments: Mapping[str, Any]) -> Self:
@@ -63,7 +63,7 @@ class Inputs:
             elif given is not None or name == "table":
                 frames[name] = snapshot(given)
                 tables[name] = table_from_frame(frames[name], limits, reading)
-        return cls(tables, sources, limits, frames.get("table"))
+        return cls(tables, sources, limits, Original(frames.get("table"), reading))
 
     @property
     def table(self) -> Table:

@@ -1,13 +1,20 @@
 """How a result shows itself."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from html import escape
 
+from labelflip.results import Notice
 from labelflip.wording import visible
 
 
+def with_notices(answer: str, notices: Sequence[Notice]) -> str:
+    """The sentence, followed by what its reader must not miss."""
+    return " ".join([answer, *(f"Notice: {notice.message}" for notice in notices)])
+
+
 class Reported(ABC):
-    """It prints as one sentence, and a notebook shows its report."""
+    """It prints as a sentence and its notices, and a notebook shows its report."""
 
     @abstractmethod
     def report(self) -> str:
@@ -17,7 +24,7 @@ class Reported(ABC):
     def _answer(self) -> str: ...
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__}: {visible(self._answer())}>"
+        return visible(self._answer())
 
     def _repr_html_(self) -> str:
         # In a frame of its own, the page's styles cannot reach the notebook.

@@ -7,9 +7,9 @@ from typing import Any, Literal
 
 import polars as pl
 
-from labelflip.library.frames import TableLike, like
+from labelflip.library.frames import Original, TableLike
 from labelflip.library.inputs import Inputs, options_in
-from labelflip.library.notebook import Reported
+from labelflip.library.notebook import Reported, with_notices
 from labelflip.options import (
     DEFAULT_LIMITS,
     Group,
@@ -29,6 +29,7 @@ from labelflip.report.answer import job_answer
 from labelflip.results import Result, flips_to_make
 from labelflip.tables.table import Table
 from labelflip.tables.write import corrected_table
+from labelflip.wire import CorrectedQuery
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,7 +43,7 @@ class Outcome(Reported):
     probability_wrong."""
     options: RankOptions
     """What was asked, with every default filled in."""
-    _frame: Any
+    _original: Original
 
     def corrected(self, flips: int | None = None) -> Any:
         """The table with the first `flips` labels of the ranking flipped; by default, up to the stop.
@@ -50,14 +51,15 @@ class Outcome(Reported):
         A frame comes back as the same kind of frame, with its index and dtypes, and a file as a Polars frame.
         If the stop was not reached there is no default, and leaving `flips` out raises ConflictError.
         """
-        cells = self._cells(flips_to_make(self.result.stop, len(self.ranking), flips))
-        return like(self._frame, cells, self.options.label.column)
+        asked = CorrectedQuery(flips=flips).flips
+        cells = self._cells(flips_to_make(self.result.stop, len(self.ranking), asked))
+        return self._original.like(cells, self.options)
 
     @abstractmethod
     def _cells(self, flips: int) -> pl.DataFrame: ...
 
     def _answer(self) -> str:
-        return job_answer(self.result, self.options)
+        return with_notices(job_answer(self.result, self.options), self.result.notices)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -134,4 +136,4 @@ def rank(
     options = options_in(arguments, RankOptions)
     inputs = Inputs.read(arguments)
     result, ranking = run_ranking(inputs.problem(options), options, progress)
-    return LocalOutcome(result, ranking, options, inputs.frame, inputs.table, inputs.provenance())
+    return LocalOutcome(result, ranking, options, inputs.original, inputs.table, inputs.provenance())

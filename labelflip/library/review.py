@@ -3,17 +3,20 @@
 import time
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from io import BytesIO
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, Self
+from threading import Lock
+from typing import Any, BinaryIO, Literal, Self
 
 import numpy as np
 import polars as pl
 
-from labelflip.library.frames import Frame, TableLike, as_polars, like
-from labelflip.library.inputs import Inputs, options_in
-from labelflip.library.notebook import Reported
-from labelflip.library.saved import Hold, ReviewState, load_review, save_review
+from labelflip.errors import OptionsError
+from labelflip.library.frames import Frame, Original, TableLike, as_polars
+from labelflip.library.inputs import Inputs, open_file, options_in
+from labelflip.library.notebook import Reported, with_notices
+from labelflip.library.saved import Hold, ReviewState, read_review, save_review, write_review
 from labelflip.options import (
     DEFAULT_LIMITS,
     BatchRequest,
@@ -38,12 +41,15 @@ from labelflip.tables.read import is_pandas
 from labelflip.tables.write import corrected_table
 from labelflip.wire import BatchItem, VerdictsRequest
 
+VerdictLike = Verdict | Mapping[str, Any]
+_BATCH_ONLY = BatchItem.model_fields.keys() - Verdict.model_fields.keys()
+
 
 class BaseReview(Reported):
     """What a review can do, whether it runs here or on a service."""
 
     options: ProblemOptions
-    _frame: Any
+    _original: Original
 
     @property
     @abstractmethod
@@ -58,8 +64,9 @@ class BaseReview(Reported):
     def next_batch(self, size: int = 50, lease_seconds: float = 3600) -> pl.DataFrame:
         """The rows most worth reviewing, best first. It is empty when no row is free.
 
-        Its columns are index, id, score, label, suggested_label, group and probability_wrong. The rows are in
-        no other batch until `lease_seconds` have passed, or `give_back` is called.
+        Its columns are index (the row's position, as `iloc` takes it), id, score, label (as uploaded),
+        suggested_label, group and probability_wrong. The rows are in no other batch until `lease_seconds`
+        have passed, or `give_back` is called.
         """
         return self._hand_out(BatchRequest(size=size, lease_seconds=lease_seconds))
 
@@ -67,28 +74,31 @@ class BaseReview(Reported):
     def give_back(self) -> None:
         """Frees the rows that this object has handed out, and that have no verdict."""
 
-    def record(self, verdicts: Iterable[Verdict | Mapping[str, Any]] | Frame) -> ReviewResult:
+    def record(self, verdicts: Iterable[VerdictLike] | VerdictLike | Frame) -> ReviewResult:
         """Takes all of these verdicts or none, refits, and gives the new result. It is safe to repeat.
 
         A verdict names its row by `index` or `id`, and has a `label` or `abstain`. It may have a `reviewer`,
-        a `decided_at` and a `note`. A frame has these as columns, and may be a batch with `label` filled in.
+        a `note` and a `decided_at`, without which it cannot replace an earlier verdict on its row. A frame
+        has these as columns, and may be a batch in which the reviewers have set `label`.
         """
         items: Any = verdicts
         if isinstance(verdicts, pl.DataFrame | pl.LazyFrame) or is_pandas(verdicts):
-            unread = BatchItem.model_fields.keys() - Verdict.model_fields.keys()
-            items = as_polars(verdicts).drop(unread, strict=False).to_dicts()
+            items = as_polars(verdicts).to_dicts()
+        elif isinstance(verdicts, Mapping | Verdict | str) or not isinstance(verdicts, Iterable):
+            items = [verdicts]
         return self._record(VerdictsRequest(verdicts=[*map(_plain, items)]))
 
     def corrected(self) -> Any:
         """The table with the reviewers' corrections: the kind of frame that came in, or a Polars frame."""
-        return like(self._frame, self._cells(), self.options.label.column)
+        return self._original.like(self._cells(), self.options)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Writes the review, with its tables and verdicts, to one file that `Review.load` opens."""
         save_review(Path(path), *self._contents())
 
     def _answer(self) -> str:
-        return review_answer(self.result, self.options)
+        result = self.result
+        return with_notices(review_answer(result, self.options), result.notices)
 
     @abstractmethod
     def _hand_out(self, request: BatchRequest) -> pl.DataFrame: ...
@@ -104,11 +114,22 @@ class BaseReview(Reported):
 
 
 def _plain(verdict: Any) -> Any:
-    """A frame's empty cells stand for fields that are left out, and NumPy's numbers for Python's."""
+    """A frame's row as a verdict: without its empty cells or a batch's other columns, in Python's types."""
     if not isinstance(verdict, Mapping):
         return verdict
-    given = {name: value for name, value in verdict.items() if value is not None}
-    return {name: value.item() if isinstance(value, np.generic) else value for name, value in given.items()}
+    fields = {
+        name: value.item() if isinstance(value, np.generic) else value
+        for name, value in verdict.items()
+        if name not in _BATCH_ONLY and not _is_empty(value)
+    }
+    if isinstance(index := fields.get("index"), float) and index.is_integer():
+        fields["index"] = int(index)  # One empty cell makes pandas hold a column of integers as floats.
+    return fields
+
+
+def _is_empty(value: object) -> bool:
+    """None, or one of the ways that NumPy and pandas have of saying so."""
+    return value is None or (not isinstance(value, str) and str(value) in ("nan", "NaT", "<NA>"))
 
 
 class Review(BaseReview):
@@ -167,24 +188,28 @@ class Review(BaseReview):
         self._open(options, Inputs.read(arguments))
         trail, notices = list[Entry](), list[Notice]()
         if previous is not None:
-            same_table = isinstance(previous, Review) and previous._inputs.table.cells.equals(
-                self._inputs.table.cells
-            )
-            check_continues(previous.options, options, same_table=same_table)
-            earlier = [Entry(**dict(each)) for each in previous.verdicts]
-            trail, notices = inherit_verdicts("previous", earlier, self._roster, same_table=same_table)
+            trail, notices = self._inherit(previous)
         self._notices, self._holds = notices, list[Hold]()
         self._result = self._add(trail)
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
         """The review that `save` wrote, ready to go on. It needs no other file."""
-        state, inputs = load_review(Path(path))
+        with open_file(Path(path)) as file:
+            return cls._restore(file)
+
+    @classmethod
+    def _restore(cls, file: BinaryIO) -> Self:
+        state, inputs = read_review(file)
         review = cls.__new__(cls)
         review._open(state.options, inputs)
         review._notices, review._holds = state.notices, state.holds
         review._result = continued(state.result, review._add(state.trail))
         return review
+
+    def __reduce__(self) -> tuple[object, ...]:
+        write_review(*self._contents(), file := BytesIO())
+        return self._restore, (file,)
 
     @property
     def result(self) -> ReviewResult:
@@ -192,21 +217,40 @@ class Review(BaseReview):
 
     @property
     def verdicts(self) -> list[RecordedVerdict]:
-        return audit_trail(self._log, self._trail)
+        with self._lock:
+            return audit_trail(self._log, self._trail)
 
     def give_back(self) -> None:
         """Frees the rows that have been handed out, and that have no verdict."""
-        self._holds = []
+        with self._lock:
+            self._holds = []
 
     def report(self) -> str:
         """The review as it stands: one HTML page that needs nothing else."""
         return review_report(self._result, self.options, self._inputs.provenance())
 
     def _open(self, options: ProblemOptions, inputs: Inputs) -> None:
-        self.options, self._inputs, self._frame = options, inputs, inputs.frame
+        self.options, self._inputs, self._original = options, inputs, inputs.original
+        self._lock = Lock()  # Several threads may serve one review, as a web application's do.
         self._assessor = Assessor.of(inputs.problem(options), options)
         self._roster = Roster.of(inputs.table, options)
         self._trail, self._log = list[Entry](), LOG_SCHEMA.to_frame()
+
+    def _inherit(self, previous: BaseReview) -> tuple[list[Entry], list[Notice]]:
+        if not isinstance(previous, BaseReview):
+            raise OptionsError(
+                "cannot_carry_over", "previous must be a review. Review.load opens a saved one."
+            )
+        # Where all else is equal, row for row, no ids are needed.
+        label = self._roster.labels.column
+        ours, theirs = (
+            [cells for cells in table if cells.name != label]
+            for table in (self._inputs.table.cells, previous._cells())
+        )
+        same_table = pl.DataFrame(ours).equals(pl.DataFrame(theirs))
+        check_continues(previous.options, self.options, same_table=same_table)
+        earlier = [Entry(**dict(each)) for each in previous.verdicts]
+        return inherit_verdicts("previous", earlier, self._roster, same_table=same_table)
 
     def _add(self, entries: Sequence[Entry]) -> ReviewResult:
         """Nothing changes unless the refit succeeds."""
@@ -219,29 +263,33 @@ class Review(BaseReview):
         return result
 
     def _hand_out(self, request: BatchRequest) -> pl.DataFrame:
-        holds = [hold for hold in self._holds if hold.expires_at > time.time()]
-        held = pl.Series([index for hold in holds for index in hold.indices], dtype=pl.Int64)
-        batch = best_rows(self._assessment, request.size, held)
-        self._holds = [
-            *holds,
-            Hold(expires_at=time.time() + request.lease_seconds, indices=batch["index"].to_list()),
-        ]
-        return batch
+        with self._lock:
+            holds = [hold for hold in self._holds if hold.expires_at > time.time()]
+            held = pl.Series([index for hold in holds for index in hold.indices], dtype=pl.Int64)
+            batch = best_rows(self._assessment, request.size, held)
+            new = Hold(expires_at=time.time() + request.lease_seconds, indices=batch["index"].to_list())
+            self._holds = [*holds, new]
+            return batch
 
     def _record(self, request: VerdictsRequest) -> ReviewResult:
-        self._result = continued(self._result, self._add(self._roster.resolve_all(request.verdicts)))
-        return self._result
+        with self._lock:
+            self._result = continued(self._result, self._add(self._roster.resolve_all(request.verdicts)))
+            return self._result
 
     def _cells(self) -> pl.DataFrame:
-        entries = [self._trail[number - 1] for number in standing(self._log).filter("corrected")["number"]]
+        with self._lock:
+            entries = [
+                self._trail[number - 1] for number in standing(self._log).filter("corrected")["number"]
+            ]
         return corrected_table(self._inputs.table, self.options.label.column, *corrections(entries))
 
     def _contents(self) -> tuple[ReviewState, Inputs]:
-        state = ReviewState(
-            options=self.options,
-            trail=self._trail,
-            notices=self._notices,
-            holds=self._holds,
-            result=self._result,
-        )
+        with self._lock:
+            state = ReviewState(
+                options=self.options,
+                trail=self._trail,
+                notices=self._notices,
+                holds=self._holds,
+                result=self._result,
+            )
         return state, self._inputs

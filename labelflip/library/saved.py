@@ -1,11 +1,14 @@
-"""A review as one file: a zip of `review.json` and Parquet tables, with nothing in it that runs.
+"""A review as one file: a zip of JSON, Parquet and Arrow, with nothing in it that runs.
 
 Saved reviews outlive releases, so add to this layout but never change it.
 """
 
 import zipfile
 import zlib
+from collections import Counter
 from contextlib import suppress
+from functools import partial
+from importlib.util import find_spec
 from io import BytesIO
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
@@ -14,15 +17,17 @@ import polars as pl
 
 from labelflip.errors import OptionsError, TableError
 from labelflip.files import write_files
-from labelflip.library.inputs import TABLE_ARGUMENTS, Inputs, open_file
-from labelflip.options import Limits, ProblemOptions
+from labelflip.library.frames import Original
+from labelflip.library.inputs import TABLE_ARGUMENTS, Inputs
+from labelflip.options import Limits, ProblemOptions, ReadOptions
 from labelflip.report import Source
 from labelflip.results import Entry, Notice, Record, ReviewResult
 from labelflip.tables.inference.nested import series_of
 from labelflip.tables.read import from_pandas, is_pandas
 from labelflip.tables.store import load_table, save_table
 
-_STATE, _FRAME = "review.json", "frame.parquet"
+_STATE, _FRAME = "review.json", "frame.arrow"
+_UNREADABLE = (zipfile.BadZipFile, zlib.error, KeyError, ValueError, pl.exceptions.PolarsError)
 
 
 class Hold(Record):
@@ -47,90 +52,109 @@ class _Contents(Record):
     version: Literal[1]
     state: ReviewState
     limits: Limits
+    reading: ReadOptions | None
     sources: dict[str, Source]
     frame: Literal["pandas", "polars", "lazy"] | None
 
 
 def save_review(path: Path, state: ReviewState, inputs: Inputs) -> None:
-    """Writes the file whole or not at all, and over no file but a saved review."""
-    frame = inputs.frame
-    kind = (
-        None
-        if frame is None
-        else "pandas"
-        if is_pandas(frame)
-        else "lazy"
-        if isinstance(frame, pl.LazyFrame)
-        else "polars"
-    )
-    contents = _Contents(version=1, state=state, limits=inputs.limits, sources=inputs.sources, frame=kind)
-
-    def write(file: BinaryIO) -> None:
-        with zipfile.ZipFile(file, "w") as archive:
-            archive.writestr(_STATE, contents.model_dump_json(), zipfile.ZIP_DEFLATED)
-            for name, table in inputs.tables.items():
-                save_table(table, buffer := BytesIO())
-                archive.writestr(f"{name}.parquet", buffer.getvalue())
-            if frame is not None:
-                archive.writestr(_FRAME, _frame_bytes(frame))
-
+    """Writes the file whole or not at all, and over nothing but an earlier state of the same review."""
     try:
-        if path.exists() and not (path.is_file() and (not path.stat().st_size or _is_review(path))):
-            raise OSError(None, "It holds something other than a saved review")
-        write_files({path: write})
+        if path.exists() and not (path.is_file() and (not path.stat().st_size or _is_earlier(path, state))):
+            raise OSError(None, "It is not a saved review, or it holds verdicts that this review lacks")
+        write_files({path: partial(write_review, state, inputs)})
     except OSError as error:
         raise OptionsError("bad_output", f"Cannot write {path}: {error.strerror}.") from None
 
 
-def load_review(path: Path) -> tuple[ReviewState, Inputs]:
-    """What `save_review` wrote."""
+def write_review(state: ReviewState, inputs: Inputs, file: BinaryIO) -> None:
+    """Writes the zip file's bytes."""
+    frame, kind = inputs.original.frame, None
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, table in inputs.tables.items():
+            save_table(table, buffer := BytesIO())
+            archive.writestr(f"{name}.parquet", buffer.getvalue())
+        if frame is not None:
+            kind = "pandas" if is_pandas(frame) else "lazy" if isinstance(frame, pl.LazyFrame) else "polars"
+            archive.writestr(_FRAME, _pandas_bytes(frame) if is_pandas(frame) else _polars_bytes(frame))
+        about = {"limits": inputs.limits, "reading": inputs.original.reading, "sources": inputs.sources}
+        contents = _Contents.model_validate({"version": 1, "state": state, "frame": kind, **about})
+        archive.writestr(_STATE, contents.model_dump_json(), zipfile.ZIP_DEFLATED)
+
+
+def read_review(file: BinaryIO) -> tuple[ReviewState, Inputs]:
+    """What `write_review` wrote."""
     try:
-        with open_file(path) as file, zipfile.ZipFile(file) as archive:
+        with zipfile.ZipFile(file) as archive:
             contents = _Contents.model_validate_json(archive.read(_STATE))
-            names = [
-                name for name in TABLE_ARGUMENTS if name == "table" or f"{name}.parquet" in archive.namelist()
-            ]
-            tables = {name: load_table(BytesIO(archive.read(f"{name}.parquet"))) for name in names}
-            frame = contents.frame and _read_frame(BytesIO(archive.read(_FRAME)), contents.frame)
-    except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, pl.exceptions.PolarsError):
-        raise TableError(
-            "not_a_review", f"{path} is not a saved review, is damaged, or was saved by a newer labelflip."
-        ) from None
-    return contents.state, Inputs(tables, contents.sources, contents.limits, frame)
+            others = [name for name in TABLE_ARGUMENTS[1:] if f"{name}.parquet" in archive.namelist()]
+            tables = {
+                name: load_table(BytesIO(archive.read(f"{name}.parquet"))) for name in ("table", *others)
+            }
+            frame = contents.frame and _read_frame(archive.read(_FRAME), contents.frame)
+    except _UNREADABLE:
+        message = "The file is not a saved review, is damaged, or was saved by a newer labelflip."
+        raise TableError("not_a_review", message) from None
+    return contents.state, Inputs(
+        tables, contents.sources, contents.limits, Original(frame, contents.reading)
+    )
 
 
-def _is_review(path: Path) -> bool:
-    with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
-        return _STATE in archive.namelist()
+def _is_earlier(path: Path, state: ReviewState) -> bool:
+    with suppress(*_UNREADABLE), zipfile.ZipFile(path) as archive:
+        saved = _Contents.model_validate_json(archive.read(_STATE)).state.trail
+        # The time of arrival tells a verdict from others, and stays with it from one review to the next.
+        return Counter(each.received_at for each in saved) <= Counter(
+            each.received_at for each in state.trail
+        )
     return False
 
 
-def _frame_bytes(frame: Any) -> bytes:
-    """Columns that Parquet has no type for are kept as the library read them."""
+def _polars_bytes(frame: pl.DataFrame | pl.LazyFrame) -> bytes:
+    columns = frame.lazy().collect()
+    plain = [
+        series_of(each.to_list()).alias(each.name) if each.dtype == pl.Object else each for each in columns
+    ]
+    pl.DataFrame(plain).write_ipc(buffer := BytesIO(), compression="lz4")
+    return buffer.getvalue()
+
+
+def _pandas_bytes(frame: Any) -> bytes:
+    """What Arrow has no type for is kept as the library read it."""
     import pyarrow as pa
 
-    if not is_pandas(frame):
-        columns = frame.lazy().collect()
-        plain = (
-            series_of(each.to_list()).alias(each.name) if each.dtype == pl.Object else each
-            for each in columns
-        )
-        pl.DataFrame(list(plain)).write_parquet(buffer := BytesIO())
-        return buffer.getvalue()
-    frame = frame.copy(deep=False)
-    for at, (_, cells) in enumerate(frame.items()):
+    def storable(cells: Any) -> Any:
         try:
             pa.array(cells)
         except (pa.ArrowException, TypeError, OverflowError):
-            frame.isetitem(at, from_pandas(cells).to_pandas().set_axis(frame.index))
-    return bytes(frame.to_parquet())
+            return from_pandas(cells).to_pandas().set_axis(cells.index)
+        return cells
+
+    def made_storable(columns: Any) -> Any:
+        columns = columns.copy(deep=False)
+        for at, (_, cells) in enumerate(list(columns.items())):
+            columns.isetitem(at, storable(cells))
+        return columns
+
+    plain = made_storable(frame)
+    plain.attrs = {}
+    if frame.index.dtype == object:
+        levels = made_storable(frame.index.to_frame(index=False))
+        plain.index = levels.set_index(list(levels)).index.set_names(frame.index.names)
+    if len(set(map(type, frame.columns))) > 1:
+        plain.columns = list(map(str, frame.columns))
+    table = pa.Table.from_pandas(plain)
+    with pa.ipc.new_file(
+        buffer := BytesIO(), table.schema, options=pa.ipc.IpcWriteOptions(compression="lz4")
+    ) as writer:
+        writer.write_table(table)
+    return buffer.getvalue()
 
 
-def _read_frame(file: BytesIO, kind: str) -> Any:
-    if kind == "pandas":
-        with suppress(ImportError):  # Whoever loads the review may have no pandas.
-            import pandas as pd
+def _read_frame(content: bytes, kind: str) -> Any:
+    import pyarrow as pa
 
-            return pd.read_parquet(file)
-        return None
-    return pl.read_parquet(file).lazy() if kind == "lazy" else pl.read_parquet(file)
+    if kind != "pandas":
+        return pl.read_ipc(content).lazy() if kind == "lazy" else pl.read_ipc(content)
+    # Whoever loads the review may have no pandas.
+    return pa.ipc.open_file(content).read_pandas() if find_spec("pandas") else None

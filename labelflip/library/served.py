@@ -8,6 +8,7 @@ import polars as pl
 
 from labelflip.errors import OptionsError
 from labelflip.library.connection import Connection
+from labelflip.library.frames import Original
 from labelflip.library.inputs import Inputs, options_in
 from labelflip.library.rank import Outcome
 from labelflip.library.review import BaseReview
@@ -70,14 +71,12 @@ class ServedReview(BaseReview):
     """A review on a service, which others can work on too. `Client.open_review` takes its `id`."""
 
     def __init__(self, connection: Connection, review: Review, upload: Uploaded | None = None) -> None:
-        self.id, self.options = (
-            review.id,
-            options_in(review.request.model_dump(exclude={"split"}), ProblemOptions),
-        )
-        if (split := review.request.split) and split.column is not None:
-            self.options = self.options.model_copy(update={"split": Split(column=split.column)})
+        self.id = review.id
+        column = review.request.split and review.request.split.column
+        asked = dict(review.request) | {"split": None if column is None else Split(column=column)}
+        self.options = options_in(asked, ProblemOptions)
         self._connection, self._path, self._upload = connection, f"/v1/reviews/{review.id}", upload
-        self._frame = upload and upload.frame
+        self._original = upload.original if upload else Original(None, None)
         self._batches: dict[str, Hold] = {}
 
     @property
@@ -95,6 +94,12 @@ class ServedReview(BaseReview):
             trail += page.items
             if len(trail) >= page.total:
                 return trail
+
+    def __repr__(self) -> str:
+        return f"<Review {self.id}>"  # A debugger calls this, so it asks the service nothing.
+
+    def __str__(self) -> str:
+        return super().__repr__()
 
     def give_back(self) -> None:
         """Frees the rows that this object has handed out, and that have no verdict."""

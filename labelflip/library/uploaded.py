@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from io import BytesIO
 from os import PathLike
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 
 from labelflip.errors import LabelflipError, OptionsError, TableError
 from labelflip.library.connection import Connection
-from labelflip.library.frames import as_polars, snapshot
+from labelflip.library.frames import Original, as_polars, snapshot
 from labelflip.library.inputs import TABLE_ARGUMENTS, Inputs, open_file, options_in
 from labelflip.options import Limits, ProblemOptions, ReadOptions
 from labelflip.tables.table import Table
@@ -25,9 +25,10 @@ class Uploaded:
     datasets: dict[str, Dataset]
 
     @property
-    def frame(self) -> Any:
-        """The training table, if it came as a frame."""
-        return None if isinstance(table := self.given["table"], Path | Table) else table
+    def original(self) -> Original:
+        return Original(
+            None if isinstance(table := self.given["table"], Path | Table) else table, self.reading
+        )
 
     @property
     def dataset_ids(self) -> list[str]:
@@ -72,9 +73,9 @@ def upload(connection: Connection, arguments: Mapping[str, Any]) -> Iterator[Upl
                 uploaded.datasets[name] = Dataset.model_validate_json(answer.content)
         yield uploaded
     except BaseException:
-        with suppress(LabelflipError):
+        with suppress(LabelflipError):  # If the service is down, the caller has waited long enough.
             for dataset_id in uploaded.dataset_ids:
-                connection.delete(f"/v1/datasets/{dataset_id}", force=True)
+                replace(connection, retries=0).delete(f"/v1/datasets/{dataset_id}", force=True)
         raise
 
 

@@ -132,3 +132,15 @@ def test_a_file_that_has_changed_is_not_saved_with_the_verdicts_on_its_old_rows(
         TABLE.reverse().write_csv(path)
         with pytest.raises(labelflip.TableError, match="has changed"):
             review.save(tmp_path / "saved")
+
+
+def test_an_outcome_outlives_its_clients_block(own_api):
+    with labelflip.Client(own_api.url, "four", timeout=None) as client:
+        outcome = client.rank(TABLE, **EXAMPLE_REQUEST)
+    assert outcome.corrected(0).equals(TABLE)
+
+
+@pytest.mark.parametrize("url", [None, "", "localhost:8000", "http://127.0.0.1:80a"])
+def test_an_address_that_cannot_work_is_refused_at_once(url):
+    with pytest.raises(labelflip.OptionsError, match="address"):
+        labelflip.Client(url)

@@ -117,6 +117,11 @@ def test_a_csv_file_comes_back_with_plain_numbers_as_numbers_and_all_else_as_wri
     frame = TABLE.with_columns(
         rate=pl.col("age") / 4,
         postcode=pl.Series(["12345"] * 599 + ["01234"]),
+        three_decimals=pl.col("age") + 0.125,
+        applicant_id=pl.int_range(600).cast(pl.String),
+        telephone="+4470" + pl.col("age").cast(pl.String),
+        section=pl.Series(["1.1", "1.10", "1.2"] * 200),
+        code=pl.Series(["1E5", "2E5"] * 300),
         fee="$" + pl.col("late_payments").cast(pl.String),
     )
     frame.write_csv(tmp_path / "loans.csv")
@@ -126,10 +131,17 @@ def test_a_csv_file_comes_back_with_plain_numbers_as_numbers_and_all_else_as_wri
     assert outcome.corrected(30).equals(expected)
 
 
+def test_thousands_that_look_like_decimals_stay_as_written(either, tmp_path):
+    frame = TABLE.with_columns(fee=pl.Series(["1.234", "5.678"] * 300))
+    frame.write_csv(tmp_path / "loans.csv", separator=";")
+    assert either.rank(tmp_path / "loans.csv", **EXAMPLE_REQUEST, decimal=",").corrected(0).equals(frame)
+
+
 def test_annotations_come_back_as_items(either):
     votes = (
         pl.concat(TABLE.with_columns(who=pl.lit(who)) for who in "abc").to_pandas().astype({"age": "uint8"})
     )
+    votes[7] = pd.cut(votes["age"], 3)
     reading = {"item_column": "applicant_id", "label_column": "approved", "annotator_column": "who"}
     outcome = either.rank(votes, **EXAMPLE_REQUEST, **reading)
     expected = votes[:600].drop(columns="who").assign(approved=flipped_by_hand(TABLE["approved"], outcome, 9))
@@ -140,9 +152,12 @@ def test_there_is_no_default_table_where_the_stop_was_not_reached(either):
     outcome = either.rank(TABLE, **EXAMPLE_REQUEST, tolerance=0)
     with pytest.raises(labelflip.ConflictError, match=f"the fairest was {outcome.result.stop.flips}"):
         outcome.corrected()
-    for flips in (-1, 601):
-        with pytest.raises(labelflip.OptionsError, match="at most 600"):
+    with pytest.raises(labelflip.OptionsError, match="at most 600"):
+        outcome.corrected(601)
+    for flips in (-1, 2.5):
+        with pytest.raises(ValidationError):
             outcome.corrected(flips)
+    assert outcome.corrected(0.05 * 600).equals(outcome.corrected(np.int64(30)))
 
 
 def test_a_notebook_shows_the_report_and_runs_none_of_the_tables_text():

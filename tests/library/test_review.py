@@ -1,6 +1,10 @@
 """Reviews from Python. The reviewers are simulated."""
 
+import pickle
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from datetime import date
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -29,6 +33,18 @@ def test_verdicts_come_as_dicts_or_as_either_kind_of_frame(either):
     )
 
 
+def test_rows_of_a_pandas_frame_are_verdicts_with_their_gaps_and_floats(either):
+    review = either.review(TABLE, **EXAMPLE_REQUEST)
+    batch = review.next_batch(3).to_pandas().astype({"index": float})
+    batch["note"] = ["nan", np.nan, pd.NA]
+    batch["decided_at"] = pd.to_datetime(["2025-01-01", None, None], utc=True)
+    first, *others = batch.to_dict("records")
+    review.record(first)
+    review.record(others)
+    said = [(each.index, each.note, each.decided_at is None) for each in review.verdicts]
+    assert said == list(zip(batch["index"], ["nan", None, None], [False, True, True], strict=True))
+
+
 def test_a_column_that_is_not_understood_is_refused(either):
     """Passing over `verdict` would confirm every label that the reviewers had changed."""
     review = either.review(TABLE, **EXAMPLE_REQUEST)
@@ -55,6 +71,8 @@ def test_rows_are_held_until_their_lease_ends():
 
 def awkward_frame():
     frame = TABLE.to_pandas().astype({"approved": "category", "age": "uint8"}).set_index("applicant_id")
+    frame.attrs["made"] = date(2025, 1, 1)
+    frame = frame.assign(band=pd.cut(frame["age"], 4), late=frame["late_payments"].astype("category"))
     return frame.assign(month=pd.period_range("2000-01", periods=600, freq="M"))
 
 
@@ -62,7 +80,8 @@ def awkward_frame():
 def test_a_saved_review_goes_on_as_if_it_had_never_stopped(tmp_path, kind):
     TABLE.write_csv(path := tmp_path / "loans.csv")
     table = {"pandas": awkward_frame(), "polars": TABLE, "file": path}[kind]
-    review = labelflip.Review(table, **EXAMPLE_REQUEST, test=labelflip.example_table(300, seed=1))
+    features, test = ["gender", "income", "late_payments"], labelflip.example_table(300, seed=1)
+    review = labelflip.Review(table, **EXAMPLE_REQUEST, features=features, test=test)
     for _ in range(2):
         review.record(review.next_batch(20).with_columns(label="suggested_label")[:15])
         review.save(tmp_path / "loans.review")
@@ -73,11 +92,14 @@ def test_a_saved_review_goes_on_as_if_it_had_never_stopped(tmp_path, kind):
     assert loaded.next_batch(20).equals(batch)
     assert loaded.record(batch) == review.record(batch)
     assert loaded.corrected().equals(review.corrected())
+    assert list(loaded.corrected().dtypes) == list(review.corrected().dtypes)
+    assert pickle.loads(pickle.dumps(loaded)).next_batch(5).equals(review.next_batch(5))
     assert ("loans.csv" in loaded.report()) == (kind == "file")
 
 
 def test_a_column_of_mixed_types_is_saved_as_text(tmp_path):
-    frame = TABLE.to_pandas().assign(code=[1, "a", 2.5] * 200)
+    frame = TABLE.to_pandas().assign(code=[1, "a", 2.5] * 200, notes=[{}] * 600)
+    frame[5], frame.index = pd.arrays.SparseArray(frame["late_payments"]), [0, "x"] * 300
     labelflip.Review(frame, **EXAMPLE_REQUEST).save(tmp_path / "saved")
     assert labelflip.Review.load(tmp_path / "saved").corrected()["code"][:3].tolist() == ["1", "a", "2.5"]
 
@@ -91,6 +113,35 @@ def test_saving_replaces_nothing_but_a_saved_review(tmp_path):
     assert pl.read_csv(path).equals(TABLE)
 
 
+def test_saving_loses_no_verdict_that_the_file_holds(tmp_path):
+    review = labelflip.Review(TABLE, **EXAMPLE_REQUEST)
+    review.record(review.next_batch(5))
+    review.save(tmp_path / "saved")
+    with pytest.raises(labelflip.OptionsError, match="holds verdicts"):
+        labelflip.Review(TABLE, **EXAMPLE_REQUEST).save(tmp_path / "saved")
+    assert labelflip.Review.load(tmp_path / "saved").result.reviewed == 5
+
+
+def test_threads_can_share_a_review():
+    review = labelflip.Review(TABLE, **EXAMPLE_REQUEST)
+    with ThreadPoolExecutor(4) as pool:
+        list(
+            pool.map(
+                lambda _: review.record(review.next_batch(1).with_columns(label="suggested_label")), range(40)
+            )
+        )
+    assert review.result.corrected == (review.corrected()["approved"] != TABLE["approved"]).sum() == 40
+
+
+def test_verdicts_carry_over_without_ids_only_to_the_same_rows(either):
+    request = EXAMPLE_REQUEST | {"id_column": None}
+    first = either.review(TABLE, **request)
+    first.record(first.next_batch(10).with_columns(label="suggested_label"))
+    assert labelflip.Review(TABLE, **request, previous=first).corrected().equals(first.corrected())
+    with pytest.raises(labelflip.OptionsError, match="id_column"):
+        either.review(TABLE.reverse(), **request, previous=first)
+
+
 def test_only_a_whole_review_of_a_known_version_loads(tmp_path):
     labelflip.Review(TABLE, **EXAMPLE_REQUEST).save(saved := tmp_path / "saved")
     with zipfile.ZipFile(saved) as old, zipfile.ZipFile(tmp_path / "newer", "w") as new:
@@ -101,3 +152,23 @@ def test_only_a_whole_review_of_a_known_version_loads(tmp_path):
     for name in ("saved", "newer", "absent"):
         with pytest.raises(labelflip.TableError):
             labelflip.Review.load(tmp_path / name)
+
+
+def test_the_kept_sample_of_format_1_opens_whole():
+    """Never write the sample again: it stands for the files that users have saved."""
+    review = labelflip.Review.load(Path(__file__).with_name("saved_review_1.zip"))
+    said = [(each.index, each.label, each.reviewer, each.stands) for each in review.verdicts]
+    assert said == [
+        (0, "no", "simulated", False),
+        (1, None, 7, True),
+        (0, "yes", None, True),
+        (2, "yes", None, True),
+    ]
+    assert [point.reviewed for point in review.result.trajectory] == [0, 1, 2]
+    corrected = review.corrected()
+    assert corrected["approved"][:3].tolist() == ["yes", "no", "yes"]
+    assert (corrected.shape, corrected.index.name, corrected["approved"].dtype) == (
+        (120, 9),
+        "applicant_id",
+        "category",
+    )

@@ -64,7 +64,7 @@ def test_a_job_and_a_review_give_the_same_answers_locally_and_served(served, tmp
     assert (local.result.reviewed, local.result.abstained, len(local.result.trajectory)) == (87, 3, 4)
     assert without_times(local) == without_times(remote)
     same_frames(local.corrected(), remote.corrected())
-    assert repr(local).partition(":")[2] == repr(remote).partition(":")[2]
+    assert str(local) == str(remote)
 
     remote.save(tmp_path / "served.review")
     loaded = labelflip.Review.load(tmp_path / "served.review")

@@ -86,11 +86,11 @@ def _read_typed(name: str, cells: pl.Series, options: ReadOptions) -> Column | N
     if (vectors := as_vectors(cells)) is not None:
         return _column(name, "vector", cells, vectors)
     is_plain = options.missing is None and (dtype != pl.String or options.decimal != ",")
-    numbers = plain_numbers(cells) if is_plain else None
+    numbers = _plain_numbers(cells) if is_plain else None
     return None if numbers is None else _number_column(name, cells, numbers)
 
 
-def plain_numbers(cells: pl.Series) -> pl.Series | None:
+def _plain_numbers(cells: pl.Series) -> pl.Series | None:
     """The cells as floats, if all are numbers that need no cleaning and can be read in only one way."""
     is_text, glance = cells.dtype == pl.String, cells.head(_GLANCE)
     if not is_text and not cells.dtype.is_numeric():
