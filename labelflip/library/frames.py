@@ -33,10 +33,10 @@ TableLike: TypeAlias = Frame | str | PathLike[str] | Table
 
 def snapshot(given: Any) -> Any:
     """A frame that the caller's later changes do not reach. Anything else comes back as it is."""
+    if isinstance(given, pl.DataFrame):
+        return given.clone()
     if not isinstance(given, pl.LazyFrame):
-        return (
-            given.clone() if isinstance(given, pl.DataFrame) else given.copy() if is_pandas(given) else given
-        )
+        return given.copy() if is_pandas(given) else given
     try:
         return given.collect().lazy()
     except (OSError, pl.exceptions.PolarsError) as error:
@@ -58,10 +58,9 @@ class Original:
     def like(self, corrected: pl.DataFrame, options: ProblemOptions) -> Any:
         """The corrected cells as the kind of frame that came in, or as a Polars frame if none did."""
         if self.frame is None:
-            is_all_text = set(corrected.dtypes) == {pl.String}
-            return (
-                _with_numbers(corrected, self.reading, options) if self.reading and is_all_text else corrected
-            )
+            if self.reading is None or set(corrected.dtypes) != {pl.String}:
+                return corrected
+            return _with_numbers(corrected, self.reading, options)
         if isinstance(self.frame, pl.LazyFrame):
             return replace(self, frame=self.frame.collect()).like(corrected, options).lazy()
         cells = frame_cells(self.frame)

@@ -13,6 +13,7 @@ from io import BytesIO
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
 
+import numpy as np
 import polars as pl
 
 from labelflip.errors import OptionsError, TableError
@@ -120,33 +121,37 @@ def _polars_bytes(frame: pl.DataFrame | pl.LazyFrame) -> bytes:
 
 
 def _pandas_bytes(frame: Any) -> bytes:
-    """What Arrow has no type for is kept as the library read it."""
-    import pyarrow as pa
-
-    def storable(cells: Any) -> Any:
-        try:
-            pa.array(cells)
-        except (pa.ArrowException, TypeError, OverflowError):
-            return from_pandas(cells).to_pandas().set_axis(cells.index)
-        return cells
-
-    def made_storable(columns: Any) -> Any:
-        columns = columns.copy(deep=False)
-        for at, (_, cells) in enumerate(list(columns.items())):
-            columns.isetitem(at, storable(cells))
-        return columns
-
-    plain = made_storable(frame)
-    plain.attrs = {}
-    if frame.index.dtype == object:
-        levels = made_storable(frame.index.to_frame(index=False))
+    plain = _storable(frame)
+    if not _is_plain(frame.index.dtype):
+        levels = _storable(frame.index.to_frame(index=False))
         plain.index = levels.set_index(list(levels)).index.set_names(frame.index.names)
     if len(set(map(type, frame.columns))) > 1:
         plain.columns = list(map(str, frame.columns))
-    table = pa.Table.from_pandas(plain)
-    with pa.ipc.new_file(
-        buffer := BytesIO(), table.schema, options=pa.ipc.IpcWriteOptions(compression="lz4")
-    ) as writer:
+    return _arrow_bytes(plain)
+
+
+def _storable(frame: Any) -> Any:
+    """A copy in which each column that Arrow cannot write and read back is as the library read it."""
+    plain = frame.copy(deep=False)
+    plain.attrs = {}
+    for at in np.flatnonzero([not _is_plain(dtype) for dtype in frame.dtypes]).tolist():
+        cells = plain.iloc[:, at]
+        try:
+            _read_frame(_arrow_bytes(cells.to_frame("cells").reset_index(drop=True)), "pandas")
+        except Exception:  # Arrow and pandas' extension types raise many kinds.
+            plain.isetitem(at, from_pandas(cells).to_pandas().set_axis(frame.index))
+    return plain
+
+
+def _is_plain(dtype: object) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+
+
+def _arrow_bytes(frame: Any) -> bytes:
+    import pyarrow as pa
+
+    table, options = pa.Table.from_pandas(frame), pa.ipc.IpcWriteOptions(compression="lz4")
+    with pa.ipc.new_file(buffer := BytesIO(), table.schema, options=options) as writer:
         writer.write_table(table)
     return buffer.getvalue()
 
@@ -157,4 +162,4 @@ def _read_frame(content: bytes, kind: str) -> Any:
     if kind != "pandas":
         return pl.read_ipc(content).lazy() if kind == "lazy" else pl.read_ipc(content)
     # Whoever loads the review may have no pandas.
-    return pa.ipc.open_file(content).read_pandas() if find_spec("pandas") else None
+    return pa.ipc.open_file(content).read_pandas(integer_object_nulls=True) if find_spec("pandas") else None

@@ -72,7 +72,7 @@ def test_rows_are_held_until_their_lease_ends():
 def awkward_frame():
     frame = TABLE.to_pandas().astype({"approved": "category", "age": "uint8"}).set_index("applicant_id")
     frame.attrs["made"] = date(2025, 1, 1)
-    frame = frame.assign(band=pd.cut(frame["age"], 4), late=frame["late_payments"].astype("category"))
+    frame = frame.assign(late=frame["late_payments"].astype("category"))
     return frame.assign(month=pd.period_range("2000-01", periods=600, freq="M"))
 
 
@@ -97,11 +97,26 @@ def test_a_saved_review_goes_on_as_if_it_had_never_stopped(tmp_path, kind):
     assert ("loans.csv" in loaded.report()) == (kind == "file")
 
 
-def test_a_column_of_mixed_types_is_saved_as_text(tmp_path):
+def test_what_arrow_cannot_hold_is_saved_as_text(tmp_path):
     frame = TABLE.to_pandas().assign(code=[1, "a", 2.5] * 200, notes=[{}] * 600)
+    frame["band"] = pd.cut(frame["age"], [0, 30, 100])
     frame[5], frame.index = pd.arrays.SparseArray(frame["late_payments"]), [0, "x"] * 300
     labelflip.Review(frame, **EXAMPLE_REQUEST).save(tmp_path / "saved")
-    assert labelflip.Review.load(tmp_path / "saved").corrected()["code"][:3].tolist() == ["1", "a", "2.5"]
+    corrected = labelflip.Review.load(tmp_path / "saved").corrected()
+    assert corrected["code"].tolist() == ["1", "a", "2.5"] * 200
+    assert corrected["band"].tolist() == [str(band) for band in frame["band"]]
+
+
+@pytest.mark.parametrize("dtype", [object, "Int64", "float32", "category"])
+def test_whole_number_labels_with_a_gap_are_corrected_after_loading(tmp_path, dtype):
+    labels = pd.Series([None, *(int(label == "yes") for label in TABLE["approved"][1:])], dtype=dtype)
+    request = EXAMPLE_REQUEST | {"label": {"column": "approved", "favorable": 1}}
+    review = labelflip.Review(TABLE.to_pandas().assign(approved=labels), **request)
+    review.record({"index": 1, "label": 1 - labels[1]})
+    review.save(tmp_path / "saved")
+    labels[1] = 1 - labels[1]
+    corrected = labelflip.Review.load(tmp_path / "saved").corrected()
+    pd.testing.assert_series_equal(corrected["approved"], labels, check_names=False)
 
 
 def test_saving_replaces_nothing_but_a_saved_review(tmp_path):
