@@ -19,11 +19,9 @@ NO_REHEARSAL = Notice(
 
 def about_baseline(experiment: Experiment) -> Iterator[Notice]:
     """Groups too small to count, sides that look swapped, and a starting gap that could be noise."""
-    problem, figures, fairness = (
-        experiment.problem,
-        experiment.baseline.validation,
-        experiment.validation.fairness,
-    )
+    problem = experiment.problem
+    figures = experiment.baseline.validation
+    fairness = experiment.validation.fairness
     compared, tolerance = fairness.compared.T, experiment.options.tolerance
     if left_out := [name for name, counts in zip(problem.groups, compared, strict=True) if not counts.all()]:
         yield Notice(

@@ -127,10 +127,8 @@ class Experiment:
         """The figures before any flip, with intervals. Raises ModelError if the model is of no use."""
         point = self.point_with_intervals(0, self.baseline_tallies)
         if not beats_chance(figures := point.validation):
-            share, passed = (
-                self.labels.mean(),
-                self.baseline_tallies[0].all_passed.sum() / len(self.validation.rows),
-            )
+            share = self.labels.mean()
+            passed = self.baseline_tallies[0].all_passed.sum() / len(self.validation.rows)
             raise ModelError(
                 "no_better_than_chance",
                 f"The model is no better than chance (balanced accuracy {figures.balanced_accuracy:.3f}): "

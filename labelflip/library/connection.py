@@ -39,10 +39,8 @@ class Connection:
             raise errors.OptionsError("bad_key", "A key has only visible ASCII characters. Copy it again.")
         with suppress(httpx.InvalidURL, TypeError):
             if (address := httpx.URL(url)).scheme in ("http", "https") and address.host:
-                headers, waits = (
-                    {"Authorization": f"Bearer {key}"} if key else {},
-                    httpx.Timeout(timeout, connect=10),
-                )
+                headers = {"Authorization": f"Bearer {key}"} if key else {}
+                waits = httpx.Timeout(timeout, connect=10)
                 return cls(httpx.Client(base_url=address, headers=headers, timeout=waits), retries)
         raise errors.OptionsError("bad_url", "Give the service's address, such as http://localhost:8000.")
 

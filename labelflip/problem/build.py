@@ -1,4 +1,4 @@
-"""From tables and options to a problem. Every refusal that depends on both happens here."""
+"""From tables and options to a problem, refusing options that do not fit the tables."""
 
 import numpy as np
 import polars as pl

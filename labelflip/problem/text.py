@@ -16,7 +16,7 @@ _TOKEN = rf"[{_UNSPACED}]|(?:[^\W{_UNSPACED}]|[\u0300-\u036f\u0900-\u0dff])+"
 
 
 def embed_texts(name: str, texts: pl.Series, train: Ints, seed: int) -> Floats:
-    """(rows, up to TEXT_WIDTH), learnt from the training rows alone; NaN where the text is missing."""
+    """Up to TEXT_WIDTH numbers for each text, learnt from the training rows alone; NaN for no text."""
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.utils.extmath import randomized_svd
 

@@ -29,10 +29,8 @@ def review_report(result: ReviewResult, options: ProblemOptions, provenance: Pro
 
 def review_answer(result: ReviewResult, options: ProblemOptions) -> str:
     """The sentence that sums a review up."""
-    words, evidence = (
-        Words(options, result.groups),
-        before_and_after(result.baseline, result.current, result.rows),
-    )
+    words = Words(options, result.groups)
+    evidence = before_and_after(result.baseline, result.current, result.rows)
     if not result.reviewed:
         return f"No row has been judged yet: {describe_gap(evidence, words)}."
     judged = f"Reviewers have judged {counted(result.reviewed, 'row')}"

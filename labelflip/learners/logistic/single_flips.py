@@ -87,11 +87,9 @@ def _refit(
 
 def _expand(model: Influence, contrast: Contrast, patterns: Ints, advance: OnFraction) -> _Series:
     learner, theta, whiten = model.learner, model.fit.theta, model.fit.curvature.whiten
-    validation, train, counts = (
-        learner.tallier(model.steering),
-        learner.objective.design,
-        learner.objective.counts,
-    )
+    validation = learner.tallier(model.steering)
+    train = learner.objective.design
+    counts = learner.objective.counts
     scored = train if len(patterns) == train.rows else train.take(patterns)
     inverse = whiten.T @ whiten
     soft, first = model.tallies.soft[0], model.raising_effects(contrast)

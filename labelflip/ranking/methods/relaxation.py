@@ -61,10 +61,8 @@ def find_support(task: RankingTask, tolerance: float, min_accuracy: float, sharp
         task.advance(number / _STEPS)
         model = model.after_shares(rows, counts * sigmoid(support))
         # Effects are counted per training row, which puts prices near 1.
-        values, effects = (
-            _figures(model),
-            model.effects_on(partial(_changes, model), rows, sharpness, len(twin)),
-        )
+        values = _figures(model)
+        effects = model.effects_on(partial(_changes, model), rows, sharpness, len(twin))
         excess = goals.matrix @ values - goals.bounds
         prices = _prices(goals.matrix, effects, counts / len(twin), support, step, excess, prices)
         support = support - step * (effects @ (prices @ goals.matrix) + 1)

@@ -27,15 +27,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         module.add_arguments(command)
         command.set_defaults(run=module.run)
 
-    serve, worker = (
-        commands.add_parser(
-            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", epilog=SETTINGS_HELP
-        )
-        for name, summary in (
-            ("serve", "run the API"),
-            ("worker", "run queued jobs from Redis, one at a time"),
-        )
-    )
+    add_server = partial(commands.add_parser, epilog=SETTINGS_HELP)
+    serve = add_server("serve", help="run the API", description="Runs the API.")
+    worker = add_server("worker", help="run an RQ worker", description="Runs queued jobs, one at a time.")
     serve.add_argument(
         "--host", default="127.0.0.1", help="any but loopback needs a key (default: %(default)s)"
     )

@@ -36,7 +36,7 @@ _SUMMARY_WIDTH = 100
 def run_local_job(
     arguments: argparse.Namespace, options: RankOptions, reading: ReadOptions, limits: Limits
 ) -> None:
-    """Raises LabelflipError. Where only the corrected table cannot be made, it writes all else first."""
+    """Runs the job and writes its files. If only the corrected table cannot be made, it raises last."""
     with _progress_bar() as progress:
         inputs = Inputs.read({**vars(arguments), **dict(reading), **dict(limits)})
         problem = inputs.problem(options)

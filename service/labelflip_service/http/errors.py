@@ -1,6 +1,6 @@
 """Every error, as an RFC 9457 problem document."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from http import HTTPStatus
 from typing import Any
 
@@ -72,7 +72,7 @@ def problem_response(error: Exception) -> Response:
         case RequestValidationError():
             fields = [_field_error(item) for item in error.errors()[:MAX_LISTED_FIELDS]]
             detail = "; ".join(f"{item.field}: {item.message}" for item in fields)
-            return _respond(422, "invalid_request", detail, errors=fields)
+            return _respond(422, "invalid_request", detail, fields=fields)
         case ClientDisconnect():
             return _respond(400, "broken_off", "The connection closed before the whole body had arrived.")
     if not isinstance(error, LabelflipError):
@@ -107,9 +107,21 @@ def _field_error(item: Mapping[str, Any]) -> FieldError:
 
 
 def _respond(
-    status: int, code: str, detail: str, headers: Mapping[str, str] | None = None, **more: Any
+    status: int,
+    code: str,
+    detail: str,
+    headers: Mapping[str, str] | None = None,
+    fields: Sequence[FieldError] = (),
+    kind: str | None = None,
 ) -> Response:
-    fields = {"type": "about:blank", "title": HTTPStatus(status).phrase, "errors": [], **more}
-    request_id = str(log_context.get().get("request_id", ""))
-    document = ProblemDocument(status=status, code=code, detail=detail, request_id=request_id, **fields)
+    document = ProblemDocument(
+        type="about:blank",
+        title=HTTPStatus(status).phrase,
+        status=status,
+        code=code,
+        kind=kind,
+        detail=detail,
+        request_id=str(log_context.get().get("request_id", "")),
+        errors=list(fields),
+    )
     return Response(document.model_dump_json(), status, headers, MEDIA_TYPE)

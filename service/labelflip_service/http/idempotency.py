@@ -24,10 +24,8 @@ async def _once(request: Request, header: Annotated[str | None, _HEADER] = None)
         # Defaults are left out, so that a key survives an upgrade that adds a field.
         text = content if isinstance(content, str) else content.model_dump_json(exclude_defaults=True)
         fingerprint = hashlib.sha256(json.dumps([request.scope["path"], text]).encode()).hexdigest()
-        store, key = (
-            request.app.state.service.store,
-            IdempotencyKey(request.state.tenant, header, fingerprint),
-        )
+        store = request.app.state.service.store
+        key = IdempotencyKey(request.state.tenant, header, fingerprint)
         while (resource_id := await run_in_threadpool(find_resource, store, key)) is None:
             with suppress(KeyTakenError):
                 return await create(key)

@@ -22,19 +22,14 @@ class Stored:
 
 def jobs_page(jobs: Sequence[Stored], files: Files, ranking_name: str) -> str:
     """The comparison of several jobs, or the report of one, whose ranking has this name."""
-    first, *others = (
-        Run(
-            Result.model_validate_json(job.result_json),
-            JobRequest.model_validate_json(job.request_json),
-            job.provenance,
-        )
-        for job in jobs
-    )
-    if others:
-        return comparison_report([first, *others])
-    return job_report(
-        first.result, read_ranking(files, ranking_name, 0, LISTED_ROWS), first.options, first.provenance
-    )
+    runs = []
+    for job in jobs:
+        request = JobRequest.model_validate_json(job.request_json)
+        runs.append(Run(Result.model_validate_json(job.result_json), request, job.provenance))
+    if len(runs) > 1:
+        return comparison_report(runs)
+    first_rows = read_ranking(files, ranking_name, 0, LISTED_ROWS)
+    return job_report(runs[0].result, first_rows, runs[0].options, runs[0].provenance)
 
 
 def review_page(review: Stored) -> str:

@@ -53,13 +53,10 @@ def candidates(snapshot: Snapshot, count: int, handed_out: pl.Series) -> pl.Data
 
 
 def _assess(snapshot: Snapshot) -> tuple[Assessor, Assessment]:
-    cached, request = _assessed.get(snapshot.review_id), snapshot.request
+    cached = _assessed.get(snapshot.review_id)
     if cached is None or cached[0] != len(snapshot.log):
-        assessor = (
-            cached[1]
-            if cached
-            else Assessor.of(stored_problem(snapshot.files, request, snapshot.limits), request)
-        )
+        files, request, limits = snapshot.files, snapshot.request, snapshot.limits
+        assessor = cached[1] if cached else Assessor.of(stored_problem(files, request, limits), request)
         assessment = assessor.assess(Standing.of(assessor.experiment.problem, snapshot.log))
         cached = _assessed[snapshot.review_id] = len(snapshot.log), assessor, assessment
     return cached[1:]

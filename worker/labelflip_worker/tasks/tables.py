@@ -58,9 +58,8 @@ def stored_table(files: Files, dataset_id: str) -> Table:
 
 def stored_problem(files: Files, request: ProblemRequest, limits: Limits) -> Problem:
     """Requests that differ only in how they rank share a problem. Raises InputError for a bad request."""
-    return _problem(
-        files, without_run_options(request).model_dump_json(include=set(ProblemRequest.model_fields)), limits
-    )
+    key = without_run_options(request).model_dump_json(include=set(ProblemRequest.model_fields))
+    return _problem(files, key, limits)
 
 
 @lru_cache(1)
