@@ -13,7 +13,6 @@ from functools import partial
 from itertools import permutations
 
 import numpy as np
-from scipy.optimize import minimize
 
 from labelflip.arrays import Floats, sigmoid
 from labelflip.fairness.goal import CHANCE
@@ -96,6 +95,8 @@ def _prices(
     excess: Floats,
     start: Floats,
 ) -> Floats:
+    from scipy.optimize import minimize  # It is slow to import, and no other method needs it.
+
     target = goals @ (effects.T @ (weights * sigmoid(support))) - _PART_OF_THE_WAY * excess
 
     def dual(prices: Floats) -> tuple[float, Floats]:

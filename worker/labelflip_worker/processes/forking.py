@@ -17,8 +17,7 @@ def process_context() -> ForkServerContext | SpawnContext:
     if sys.platform != "linux":
         return multiprocessing.get_context("spawn")
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(
-        ["labelflip_worker.processes.runner", "labelflip_worker.tasks.jobs", "labelflip_worker.tasks.reviews"]
-    )
+    own = [f"labelflip_worker.{name}" for name in ("processes.runner", "tasks.jobs", "tasks.reviews")]
+    context.set_forkserver_preload([*own, "scipy.optimize"])
     forkserver.ensure_running()
     return context
