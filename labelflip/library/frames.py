@@ -92,7 +92,12 @@ def _with_column_from(frame: Any, position: int, donors: Ints) -> Any:
         return frame
     levels = frame.index.to_frame(index=False)
     levels[named[position]] = levels[named[position]].iloc[donors].set_axis(levels.index)
-    return frame.set_axis(levels.set_index(list(levels)).index.set_names(frame.index.names))
+    return frame.set_axis(index_like(frame, levels))
+
+
+def index_like(frame: Any, levels: Any) -> Any:
+    """A pandas index made of the columns of `levels`, and named as the frame's own."""
+    return levels.set_index(list(levels)).index.set_names(frame.index.names)
 
 
 def _as_items(frame: Any, cells: dict[str, pl.Series], items: pl.DataFrame) -> Any:

@@ -18,13 +18,12 @@ import polars as pl
 
 from labelflip.errors import OptionsError, TableError
 from labelflip.files import write_files
-from labelflip.library.frames import Original
+from labelflip.library.frames import Original, index_like
 from labelflip.library.inputs import TABLE_ARGUMENTS, Inputs
 from labelflip.options import Limits, ProblemOptions, ReadOptions
 from labelflip.report import Source
 from labelflip.results import Entry, Notice, Record, ReviewResult
-from labelflip.tables.inference.nested import series_of
-from labelflip.tables.read import from_pandas, is_pandas
+from labelflip.tables.read import frame_cells, from_pandas, is_pandas
 from labelflip.tables.store import load_table, save_table
 
 _STATE, _FRAME = "review.json", "frame.arrow"
@@ -113,9 +112,7 @@ def _is_earlier(path: Path, state: ReviewState) -> bool:
 
 def _polars_bytes(frame: pl.DataFrame | pl.LazyFrame) -> bytes:
     columns = frame.lazy().collect()
-    plain = [
-        series_of(each.to_list()).alias(each.name) if each.dtype == pl.Object else each for each in columns
-    ]
+    plain = list(map(pl.Series.alias, frame_cells(columns).values(), columns.columns))
     pl.DataFrame(plain).write_ipc(buffer := BytesIO(), compression="lz4")
     return buffer.getvalue()
 
@@ -123,8 +120,7 @@ def _polars_bytes(frame: pl.DataFrame | pl.LazyFrame) -> bytes:
 def _pandas_bytes(frame: Any) -> bytes:
     plain = _storable(frame)
     if not _is_plain(frame.index.dtype):
-        levels = _storable(frame.index.to_frame(index=False))
-        plain.index = levels.set_index(list(levels)).index.set_names(frame.index.names)
+        plain.index = index_like(frame, _storable(frame.index.to_frame(index=False)))
     if len(set(map(type, frame.columns))) > 1:
         plain.columns = list(map(str, frame.columns))
     return _arrow_bytes(plain)

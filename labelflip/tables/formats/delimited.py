@@ -62,7 +62,7 @@ def read_delimited(
 def _lines(text: TextFile, limits: Limits) -> Iterator[str]:
     longest = max(_BLOCK_BYTES, 4 * limits.max_cell_length)
     for line in text.lines(longest):
-        if len(line) >= longest - 1:
+        if len(line) >= longest - 1:  # a cut line is one shorter if it began with a byte-order mark
             raise past_limit(limits, "max_cell_length", "characters", "A line of the file")
         yield line
 
