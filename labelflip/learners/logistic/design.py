@@ -13,7 +13,6 @@ from labelflip.arrays import Floats, Ints, Sparse
 _SLICE_ROWS = 24_000
 _NARROW = 24
 _CELLS_PER_ROW = 8
-_BLOCK_CELLS = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -146,26 +145,26 @@ class Design:
     def quadratic_forms(self, matrix: Floats) -> Floats:
         """x' matrix x for each row x, where `matrix` is symmetric."""
         split = self.dense.shape[1]
-        forms = np.empty(self.rows)
+        forms, corner = np.zeros(self.rows), np.ascontiguousarray(matrix[split:, split:])
         for span, part in self.slices:
             left = part.dense @ matrix[:split, :split]
             if self._has_sparse:
                 left += _product(part.lookup, _product(self.levels, 2 * matrix[split:, :split]))
-            forms[span] = np.einsum("ij,ij->i", left, part.dense)
-        if self._has_sparse:
-            forms += self._sparse_forms(matrix[split:, split:])
+                forms[span] = part._sparse_forms(corner)
+            forms[span] += np.einsum("ij,ij->i", left, part.dense)
         return forms
 
     def _sparse_forms(self, matrix: Floats) -> Floats:
-        matrix = np.ascontiguousarray(matrix)
-        forms = np.empty(self.rows)
-        block_rows = max(1, _BLOCK_CELLS // len(matrix))
-        for start in range(0, self.rows, block_rows):
-            block = self.lookup[start : start + block_rows] @ self.levels
-            count = block.shape[0]
-            row = np.repeat(np.arange(count), np.diff(block.indptr))
-            terms = (block @ matrix)[row, block.indices] * block.data
-            forms[start : start + count] = np.bincount(row, terms, count)
+        """Looks up each pair of a row's entries, at once for all the rows that have as many."""
+        sparse, forms, flat = self.lookup @ self.levels, np.zeros(self.rows), matrix.ravel()
+        lengths = np.diff(sparse.indptr)
+        for length in np.flatnonzero(np.bincount(lengths)).tolist():
+            rows = np.flatnonzero(lengths == length)
+            entries = sparse.indptr[rows] + np.arange(length)[:, None]
+            columns, values = sparse.indices[entries].astype(np.intp), sparse.data[entries]
+            for at in range(length):
+                terms = flat.take(columns[at] * len(matrix) + columns[at:]) * values[at:]
+                forms[rows] += values[at] * (2 * terms.sum(axis=0) - terms[0])
         return forms
 
 
