@@ -18,6 +18,7 @@ import labelflip
 from benchmarks import generated
 from benchmarks.baseline import Pipeline, Setup
 from benchmarks.common import SPLIT, Request, dataset, print_table, with_split
+from labelflip.fairness.cells import MIN_GROUP_ROWS
 from labelflip.ranking.methods import METHODS
 from labelflip.results import Result
 from tests.support.client import EXAMPLE_REQUEST
@@ -34,31 +35,40 @@ class Run:
     accuracy_lost: float
     flipped: float | None = None
     reached: bool | None = None
-    covers_band: bool | None = None
 
     @classmethod
     def of(cls, result: Result) -> "Run":
-        stop, (low, high) = result.stop, result.stop.test.gap_interval
+        stop = result.stop
         lost = result.baseline.test.accuracy - stop.test.accuracy
-        return cls(
-            stop.test.gap,
-            lost,
-            stop.flips / result.rows.train,
-            stop.reached,
-            low <= TOLERANCE and high >= -TOLERANCE,
-        )
+        return cls(stop.test.gap, lost, stop.flips / result.rows.train, stop.reached)
 
 
-def tables() -> Iterator[tuple[str, pl.DataFrame, Request]]:
-    for name in TARGETED:
-        yield name, *dataset(name)
-    frame, request = dataset("adult")
-    yield "adult, by race", frame, request | {"group": {"column": "race", "privileged": ["White"]}}
-    frame, request = dataset("compas")
-    yield "compas, by sex", frame, request | {"group": {"column": "sex", "privileged": ["Female"]}}
+def _by(name: str, column: str, privileged: object) -> tuple[pl.DataFrame, Request]:
+    frame, request = dataset(name)
+    return frame, request | {"group": {"column": column, "privileged": privileged}}
+
+
+def other_tables() -> Iterator[tuple[str, pl.DataFrame, Request]]:
+    """These played no part in designing least_harm."""
+    yield "adult, by race", *_by("adult", "race", ["White"])
+    yield "compas, by sex", *_by("compas", "sex", ["Female"])
     example = {name: EXAMPLE_REQUEST[name] for name in ("label", "group")}
     yield "generated loans", labelflip.example_table(10_000).drop("applicant_id"), example
     yield "generated numbers", *generated.plain(10_000)
+
+
+def untuned_tables() -> Iterator[tuple[str, pl.DataFrame, Request]]:
+    """These played no part in designing any method."""
+    yield "german", *dataset("german")
+    yield "adult, by age", *_by("adult", "age", {"gt": 35})
+    yield "acs_small, by marriage", *_by("acs_small", "MAR", [1])
+    yield "sqf, by place", *_by("sqf", "inout_I", [1])
+
+
+def tables() -> Iterator[tuple[str, pl.DataFrame, Request]]:
+    yield from ((name, *dataset(name)) for name in TARGETED)
+    yield from other_tables()
+    yield from untuned_tables()
 
 
 def best_thresholds_loss(pipeline: Pipeline) -> float:
@@ -138,7 +148,7 @@ def _cell(runs: list[Run]) -> str:
 def main() -> None:
     results = {name: compare(frame, request) for name, frame, request in tables()}
     print("Labels flipped / test gap / points of test accuracy lost (splits that reached parity)")
-    for names in (TARGETED, [name for name in results if name not in TARGETED]):
+    for names in (list(results)[at : at + 4] for at in range(0, len(results), 4)):
         print_table(
             ["method", *names], ([m, *(_cell(results[name][m]) for name in names)] for m in results[names[0]])
         )
@@ -149,13 +159,39 @@ def main() -> None:
         never_more = np.sum(
             [flips["fewest_flips"] <= np.min([flips[m] for m in ("imp_if", "expu", "massaging")], axis=0)]
         )
-        covered = sum(run.covers_band for run in runs["fewest_flips"])
-        rows.append([name, f"{gains[name]:.2f}x", f"{never_more} of {SPLITS}", f"{covered} of {SPLITS}"])
+        ours, theirs = (abs(np.mean([run.test_gap for run in runs[m]])) for m in ("fewest_flips", "imp_if"))
+        rows.append([name, f"{gains[name]:.2f}x", f"{never_more} of {SPLITS}", f"{ours - theirs:+.3f}"])
     print_table(
-        ["table", "fewer flips than Imp-IF", "no more than any rival", "test interval meets the band"], rows
+        ["table", "fewer flips than Imp-IF", "no more than any rival", "mean test gap's size, over Imp-IF's"],
+        rows,
     )
-    print(f"\nGeometric mean of the first four: {geometric_mean(gains[name] for name in TARGETED):.2f}x")
+    means = (geometric_mean([*gains.values()][at : at + 4]) for at in range(0, len(gains), 4))
+    print("\nGeometric mean of each four:", *(f"{mean:.2f}x" for mean in means))
+
+
+def many_groups() -> None:
+    def rows() -> Iterator[list[str]]:
+        for name, column in (("compas", "race"), ("adult", "race"), ("sqf", "race"), ("acs_small", "MAR")):
+            frame, request = dataset(name)
+            request |= {"group": {"column": column}, "holdout": 0}
+            results = [labelflip.rank(frame, **request, method=method).result for method in methods]
+            yield [f"{name}, by {column}", *map(cell, results)]
+
+    def cell(result: Result) -> str:
+        before, after = result.baseline.validation, result.stop.validation
+        rates = {
+            g: r for g, r in before.rates["selection_rate"].items() if result.groups[g].rows >= MIN_GROUP_ROWS
+        }
+        worst = min(rates, key=rates.get)
+        moved = f"{rates[worst]:.2f} to {after.rates['selection_rate'][worst]:.2f}"
+        figures = f"{result.stop.flips:,} / {moved} / {100 * (before.accuracy - after.accuracy):.1f}"
+        return figures + ("" if result.stop.reached else " (not reached)")
+
+    methods = ("imp_if", "fewest_flips", "least_harm")
+    print("\nFlips / the worst-off group's selection rate / points of accuracy lost")
+    print_table(["table", *methods], rows())
 
 
 if __name__ == "__main__":
     main()
+    many_groups()

@@ -1,17 +1,20 @@
 """What a caller can ask for. The API, the command line and the library share these definitions."""
 
-from typing import Annotated, Literal, Self
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, field_validator, model_validator
 
 Value = bool | int | float | str
-Method = Literal["random", "entropy", "imp_if", "massaging", "retrain", "expu", "fewest_flips"]
+Method = Literal["random", "entropy", "imp_if", "massaging", "retrain", "expu", "fewest_flips", "least_harm"]
+ModelKind = Literal["logistic", "boosted_trees", "random_forest", "neural_network"]
 Metric = Literal[
     "statistical_parity", "equal_opportunity", "predictive_equality", "equalized_odds", "predictive_parity"
 ]
 FileFormat = Literal["csv", "parquet"]
 Separator = Literal[",", ";", "|", "tab"]
 Values = Annotated[list[Value], Field(min_length=1)]
+_TOLERANCE = 0.01
 
 
 class Options(BaseModel):
@@ -78,11 +81,50 @@ class Split(Options):
     """A column whose values are train, validation and test."""
 
 
+class ModelParams(Options):
+    """Settings for one kind of model. Any that is left out has its default."""
+
+    n_estimators: int | None = Field(default=None, ge=1, le=2_000)
+    """For trees and forests: how many trees. By default 100."""
+    max_depth: int | None = Field(default=None, ge=1, le=100)
+    """For trees and forests: the most splits on the way to a leaf. By default, no limit."""
+    max_leaf_nodes: int | None = Field(default=None, ge=2, le=4_096)
+    """For trees and forests: the most leaves in a tree. By default 31, or no limit in a forest."""
+    min_samples_leaf: int | None = Field(default=None, ge=1, le=100_000)
+    """For trees and forests: the fewest rows in a leaf. By default 20, or 1 in a forest."""
+    learning_rate: float | None = Field(default=None, ge=1e-5, le=1)
+    """For boosted trees and networks: the size of each step. By default 0.1, or 0.001 in a network."""
+    hidden_layer_sizes: (
+        Annotated[list[Annotated[int, Field(ge=1, le=512)]], Field(min_length=1, max_length=3)] | None
+    ) = None
+    """For networks: the units in each hidden layer. By default, one layer of 100."""
+    alpha: float | None = Field(default=None, ge=0, le=100)
+    """For networks: the strength of the penalty on the weights. By default 0.0001."""
+
+
+_TREE_PARAMS = ("n_estimators", "max_depth", "max_leaf_nodes", "min_samples_leaf")
+_PARAMS: dict[str, tuple[str, ...]] = {
+    "boosted_trees": (*_TREE_PARAMS, "learning_rate"),
+    "random_forest": _TREE_PARAMS,
+    "neural_network": ("hidden_layer_sizes", "alpha", "learning_rate"),
+}
+
+
 class Model(Options):
+    kind: ModelKind = "logistic"
+    """The kind of model that you deploy, which must come out fair."""
+    params: ModelParams = ModelParams()
     C: float = Field(default=1.0, ge=1e-6, le=1e6)
     """Inverse strength of the penalty, as in scikit-learn's LogisticRegression."""
     threshold: float = Field(default=0.5, gt=0, lt=1)
     """A probability above this is a favourable decision."""
+
+    @model_validator(mode="after")
+    def _params_fit_the_kind(self) -> Self:
+        own = _PARAMS.get(self.kind, ())
+        if others := [name for name in self.params.model_dump(exclude_none=True) if name not in own]:
+            raise ValueError(f"{self.kind} has no setting {others[0]}; it takes {', '.join(own) or 'none'}")
+        return self
 
 
 class Trajectory(Options):
@@ -99,8 +141,10 @@ class ProblemOptions(Options):
     group: Group
     metric: Metric = "statistical_parity"
     """Which rates must be equal between the groups."""
-    tolerance: float = Field(default=0.01, ge=0, lt=1)
+    tolerance: float = Field(default=_TOLERANCE, ge=0, lt=1)
     """The largest gap that counts as fair."""
+    min_ratio: float | None = Field(default=None, gt=0, le=1)
+    """In place of `tolerance`: the least that one group's selection rate may be of another's, such as 0.8."""
     split: Split | None = None
     """Which rows train, steer and test. Without one, every labelled row is ranked."""
     id_column: str | None = None
@@ -117,21 +161,42 @@ class ProblemOptions(Options):
     seed: int = Field(default=0, ge=0, lt=2**32)
     """Seeds every random choice."""
 
+    @model_validator(mode="after")
+    def _has_one_goal(self) -> Self:
+        # A request that is read back has every default filled in, so the default is not a second goal.
+        if self.min_ratio is not None and self.tolerance != _TOLERANCE:
+            raise ValueError("give either tolerance or min_ratio")
+        if self.min_ratio is not None and self.metric != "statistical_parity":
+            raise ValueError("min_ratio compares selection rates, so metric must be statistical_parity")
+        return self
+
 
 class RankOptions(ProblemOptions):
     """A problem, and how to rank its labels."""
 
-    method: Method = "imp_if"
-    """How to rank the labels."""
+    # The schema shows no default, or a generated client would send it with every kind of model.
+    method: Method = Field(default="imp_if", json_schema_extra=lambda schema: schema.__delitem__("default"))
+    """How to rank the labels. By default imp_if for the logistic regression, and otherwise least_harm."""
     holdout: float = Field(default=0.2, ge=0, le=0.9)
     """The share of rows that the rehearsal tests on; 0 skips it."""
     score_tolerance: float = Field(default=0.001, ge=0, le=1)
     """How far a Retrain score may be from a true refit's, in units of the 99th-percentile score."""
     trajectory: Trajectory = Trajectory()
+    max_refits: int = Field(default=16, ge=8, le=1_000)
+    """For any model but the logistic regression: the most sets of flips to try it on."""
     max_accuracy_loss: float | None = Field(default=None, ge=0, le=1)
     """For fewest_flips: the validation accuracy it may give up, where 0.02 is two points."""
     boosted_trees: bool = False
     """Also report whether the flips carry over to gradient-boosted trees."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _method_suits_the_model(cls, given: Any) -> Any:
+        if not isinstance(given, dict) or given.get("method") is not None:
+            return given
+        model = given.get("model")
+        kind = model.get("kind") if isinstance(model, Mapping) else getattr(model, "kind", None)
+        return given | {"method": "imp_if" if kind in (None, "logistic") else "least_harm"}
 
     @model_validator(mode="after")
     def _bound_has_its_method(self) -> Self:

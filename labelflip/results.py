@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 from labelflip.errors import ConflictError, OptionsError
-from labelflip.options import Value
+from labelflip.options import Metric, Value
 
 Interval = tuple[float, float]
 OtherModel = Literal["without_group", "boosted_trees"]
@@ -38,6 +38,8 @@ class Figures(Record):
     """95% interval. Only at the baseline, and on test rows at the stop."""
     rate_intervals: dict[str, dict[str, Interval | None]] | None = None
     """95% intervals of `rates`, wherever `gap_interval` is given."""
+    disparate_impact_interval: Interval | None = None
+    """95% interval, wherever `gap_interval` is given."""
 
 
 class Point(Record):
@@ -48,7 +50,7 @@ class Point(Record):
 
 class Stop(Point):
     reached: bool
-    """Whether the gap is within the tolerance, with a model that is better than chance."""
+    """Whether the goal is met, with a model that is still of use, and not by harming the worst-off group."""
 
 
 class Holdout(Record):
@@ -123,7 +125,44 @@ class Proxy(Record):
     """Cramér's V with the group: 0 is unrelated, 1 gives the group away."""
 
 
+class Conclusion(Record):
+    holds: bool | None
+    """Whether rows that took no part bear the result out. Null if there are too few to tell."""
+    message: str
+
+
+class Change(Record):
+    """A figure before the flips, and at the stop."""
+
+    before: float | None
+    after: float | None
+
+
+class MovedSubgroup(Record):
+    """Rows whose decisions the flips change."""
+
+    description: str
+    conditions: list[Condition]
+    rows: int
+    labelled_favorable: float
+    """The share of their labels, as uploaded, that are favourable."""
+    selection_rate: Change
+    accuracy: Change
+
+
+class SideEffects(Record):
+    """What else the flips change, on the rows that `validation` figures come from."""
+
+    rates: dict[str, dict[str, Change]]
+    """By rate name, then group: the rates of every metric."""
+    gaps: dict[Metric, Change]
+    subgroups: list[MovedSubgroup]
+    """Those whose selection rate moves most."""
+
+
 class Result(Record):
+    model: str = "a logistic regression"
+    """The model that the figures are of, in words."""
     rows: RowCounts
     features: list[str]
     groups: dict[str, GroupSummary]
@@ -137,6 +176,9 @@ class Result(Record):
     carry_over: list[CarryOver]
     subgroups: list[Subgroup]
     proxies: list[Proxy]
+    conclusion: Conclusion | None = None
+    """Null only in a job that version 0.1 stored, as is `side_effects`."""
+    side_effects: SideEffects | None = None
     timings: dict[str, float]
     """Seconds by stage. Stages can overlap."""
 
@@ -233,7 +275,7 @@ def flips_to_make(stop: Stop, total: int, asked: int | None, option: str = "flip
     if asked is None and not stop.reached:
         raise ConflictError(
             "stop_not_reached",
-            "No count of flips gave a useful model with a gap within the tolerance, so there is no default. "
+            "No count of flips gave a useful model that is fair enough, so there is no default. "
             f"Choose a count with {option}; the fairest was {stop.flips}.",
         )
     if asked is not None and asked > total:

@@ -7,7 +7,7 @@ import numpy as np
 
 from labelflip.arrays import Bools, Floats, Ints
 from labelflip.fairness.cells import cell_of, sum_by_cell
-from labelflip.fairness.intervals import gap_interval, rate_bounds
+from labelflip.fairness.intervals import gap_interval, rate_bounds, ratio_interval
 from labelflip.fairness.metrics import SELECTION, Contrast, Fairness, ratio
 from labelflip.options import ProblemOptions
 from labelflip.results import Figures
@@ -96,6 +96,7 @@ class Evaluation:
             for rate in (SELECTION, *fairness.rates)
         }
         intervals = {"gap_interval": gap_interval(fairness, passed), "rate_intervals": rate_intervals}
+        intervals["disparate_impact_interval"] = ratio_interval(fairness, passed)
         return self.figures(tallies)[0].model_copy(update=intervals)
 
 

@@ -1,11 +1,11 @@
-"""95% intervals for rates and gaps, as shares of a sample of rows scored by a fixed model."""
+"""95% intervals for rates, gaps and ratios, as shares of a sample of rows scored by a fixed model."""
 
 import numpy as np
 from scipy.special import ndtri
 
 from labelflip.arrays import Floats
 from labelflip.fairness.cells import PRIVILEGED, PROTECTED
-from labelflip.fairness.metrics import Fairness, Rate, ratio
+from labelflip.fairness.metrics import SELECTION, Fairness, Rate, ratio
 from labelflip.results import Interval
 
 _MISS_RATE = 0.05
@@ -35,6 +35,29 @@ def gap_interval(fairness: Fairness, passed: Floats) -> Interval | None:
     rivals = int(np.count_nonzero(high[pairs] >= fairness.gap(passed)))
     low = _difference_bounds(fairness, passed, rivals)[0]
     return max(0.0, float(low[pairs].max())), float(high[pairs].max())
+
+
+def ratio_interval(fairness: Fairness, passed: Floats) -> Interval | None:
+    """For `disparate_impact`: Donner and Zou's interval, which is to a ratio what Newcombe's is to a gap."""
+    if np.isnan(found := fairness.disparate_impact(passed)):
+        return None
+    low = _least_ratios(passed, fairness.totals, 1)
+    if fairness.two_sided:
+        return float(low[PROTECTED, PRIVILEGED]), float(1 / low[PRIVILEGED, PROTECTED])
+    counts = fairness.compared.any(axis=0) & (fairness.totals.sum(axis=1) > 0)
+    pairs = np.outer(counts, counts) & ~np.eye(len(counts), dtype=bool)
+    rivals = int(np.count_nonzero(low[pairs] <= found))
+    return float(low[pairs].min()), float(
+        1 / _least_ratios(passed, fairness.totals, rivals)[pairs].max(initial=1)
+    )
+
+
+def _least_ratios(passed: Floats, totals: Floats, comparisons: int) -> Floats:
+    """Entry (a, b) is the lower bound of group a's selection rate over group b's."""
+    rates, (low, high) = SELECTION.of(passed, totals), rate_bounds(SELECTION, passed, totals, comparisons)
+    above, products = (low * (2 * rates - low)).clip(0)[:, None], np.outer(rates, rates)
+    below = products + np.sqrt((products**2 - above * high * (2 * rates - high)).clip(0))
+    return np.nan_to_num(ratio(above, below))
 
 
 def _difference_bounds(fairness: Fairness, passed: Floats, comparisons: int) -> tuple[Floats, Floats]:

@@ -6,6 +6,7 @@ ratio gives the derivatives. Tallies have the shape (..., groups, 2), with the u
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -27,6 +28,11 @@ class Rate:
     counts: Floats
     among_rows: Floats
     among_passed: Floats
+
+    @property
+    def lower_is_worse(self) -> bool:
+        """Passing less often harms a group. A lower share among those who pass need not."""
+        return bool(self.among_rows.any())
 
     def denominator(self, passed: Floats, totals: Floats) -> Floats:
         """How many rows each group's rate is taken over."""
@@ -114,13 +120,31 @@ class Fairness:
         smallest = rates.min(axis=-1, where=compared, initial=1)
         return ratio(smallest, rates.max(axis=-1, where=compared, initial=0) * (compared.sum() >= 2))
 
+    def worst_off(self, passed: Floats) -> tuple[int, int] | None:
+        """The rate with the widest gap and the group lowest in it, unless being lower is no harm."""
+        rates = self.group_rates(passed)
+        widest = int(np.nan_to_num(self._spread(rates)).argmax())
+        lowest = int(np.where(self.compared[widest], rates[widest], np.inf).argmin())
+        return (widest, lowest) if self.rates[widest].lower_is_worse else None
+
+    @cached_property
+    def sizes(self) -> Floats:
+        """How much each group weighs in each rate's squared differences: (rates, groups).
+
+        Many groups weigh by their rows. Weighed alike, the smallest would steer every flip, since one label
+        moves their rates most.
+        """
+        if self.two_sided:
+            return self.compared.astype(float)
+        rows = np.array([rate.denominator(self.totals, self.totals) for rate in self.rates]) * self.compared
+        return np.asarray(rows / np.maximum(rows.sum(axis=-1, keepdims=True), 1))
+
     def centred(self, rates: Floats) -> Floats:
         """How far each compared group is from their mean, for anything of shape (..., rates, groups)."""
         defined = self.compared & ~np.isnan(rates)
-        mean = rates.sum(axis=-1, where=defined, keepdims=True) / np.maximum(
-            defined.sum(-1, keepdims=True), 1
-        )
-        return np.where(defined, rates - mean, 0.0)
+        sizes = self.sizes * defined
+        total = (rates * sizes).sum(axis=-1, where=defined, keepdims=True)
+        return np.where(defined, rates - ratio(total, sizes.sum(axis=-1, keepdims=True)), 0.0)
 
     def jacobian(self, passed: Floats) -> Floats:
         """d group_rates / d passed, of shape (rates, groups, 2): a rate depends on its own group alone."""
@@ -132,9 +156,9 @@ class Fairness:
 
     def toward_parity(self, passed: Floats, soft_passed: Floats) -> "Contrast":
         """The direction in which the rates' squared differences fall fastest."""
-        behind = -self.centred(self.group_rates(passed))
+        behind = -self.sizes * self.centred(self.group_rates(passed))
         if not behind.any():
-            behind = -self.centred(self.group_rates(soft_passed))
+            behind = -self.sizes * self.centred(self.group_rates(soft_passed))
         return Contrast(self, 2 * behind / (np.abs(behind).sum() or 1.0))
 
 

@@ -13,6 +13,22 @@ from labelflip.results import Condition
 
 _NUMBER_BINS = 10
 _MAX_COLUMNS = 200
+_SEARCHED_ROWS = 30_000
+
+
+def searched_sample(rows: int, seed: int) -> Ints:
+    """The positions, among this many rows, of those that a search for subgroups looks at."""
+    if rows <= _SEARCHED_ROWS:
+        return np.arange(rows)
+    return np.sort(np.random.default_rng([seed, 2]).choice(rows, _SEARCHED_ROWS, replace=False))
+
+
+def in_words(conditions: list[Condition]) -> str:
+    """The rows that meet all of these, as in `age > 40 and job is missing`."""
+    return " and ".join(
+        f"{each.column} is missing" if each.value is None else f"{each.column} {each.operator} {each.value}"
+        for each in conditions
+    )
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from labelflip.findings.conditions import Conditions
+from labelflip.findings.conditions import Conditions, searched_sample
 from labelflip.findings.proxies import find_proxies
 from labelflip.findings.subgroups import find_subgroups
 from labelflip.learners.experiment import Experiment
@@ -10,15 +10,10 @@ from labelflip.options import Value
 from labelflip.problem import CategoryFeature, Feature, Problem
 from labelflip.results import Proxy, Subgroup
 
-_SEARCHED_ROWS = 30_000
-
 
 def explain(experiment: Experiment) -> tuple[list[Subgroup], list[Proxy]]:
-    """Searches a seeded sample of the training rows. The experiment needs `influence`."""
-    problem, sample = experiment.problem, np.arange(len(experiment.train))
-    if len(sample) > _SEARCHED_ROWS:
-        random = np.random.default_rng([experiment.options.seed, 2])
-        sample = np.sort(random.choice(sample, _SEARCHED_ROWS, replace=False))
+    """Searches a seeded sample of the training rows."""
+    problem, sample = experiment.problem, searched_sample(len(experiment.train), experiment.options.seed)
     rows = experiment.train[sample]
     conditions = Conditions.of(_with_group_first(problem), rows)
     if conditions is None:

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from labelflip.fairness.cells import MIN_GROUP_ROWS
-from labelflip.fairness.goal import beats_chance, is_within
+from labelflip.fairness.goal import MAX_ACCURACY_LOSS, Goal
 from labelflip.learners.experiment import Experiment
 from labelflip.options import RankOptions
-from labelflip.results import CarryOver, Figures, Holdout, Notice, Point, Stop
+from labelflip.results import CarryOver, Figures, Holdout, Notice, Point, SideEffects, Stop
+from labelflip.wording import shorten
 
 # A model that keeps less than this share of the gain has not benefited in any way that a user would accept.
 _KEPT_GAIN = 0.5
@@ -22,7 +23,7 @@ def about_baseline(experiment: Experiment) -> Iterator[Notice]:
     problem = experiment.problem
     figures = experiment.baseline.validation
     fairness = experiment.validation.fairness
-    compared, tolerance = fairness.compared.T, experiment.options.tolerance
+    compared = fairness.compared.T
     if left_out := [name for name, counts in zip(problem.groups, compared, strict=True) if not counts.all()]:
         yield Notice(
             code="small_groups",
@@ -31,9 +32,8 @@ def about_baseline(experiment: Experiment) -> Iterator[Notice]:
         )
     assert figures.gap is not None
     assert figures.gap_interval is not None
-    # Passing less often harms a group. A lower share among those who pass, such as precision, need not.
-    lower_is_worse = any(rate.among_rows.any() for rate in fairness.rates)
-    if fairness.two_sided and lower_is_worse and figures.gap > 0 and not is_within(figures.gap, tolerance):
+    lower_is_worse = any(rate.lower_is_worse for rate in fairness.rates)
+    if fairness.two_sided and lower_is_worse and figures.gap > 0 and not experiment.goal.is_met(figures):
         yield Notice(
             code="privileged_worse_off",
             message=f"The group declared as privileged is the worse off (gap {figures.gap:+.3f}). "
@@ -48,51 +48,83 @@ def about_baseline(experiment: Experiment) -> Iterator[Notice]:
         )
 
 
-def about_stop(stop: Stop, options: RankOptions) -> Iterator[Notice]:
-    """Why the stop is not reached, if it is not."""
-    figures = stop.validation
-    if not beats_chance(figures):
+def about_stop(experiment: Experiment, stop: Stop, options: RankOptions) -> Iterator[Notice]:
+    """Why the stop is not reached, if it is not, and whether it comes at the worst-off group's cost."""
+    before, figures, goal = experiment.start, stop.validation, experiment.goal
+    flaw, at = experiment.flaw(figures), f"At {stop.flips:,} flips"
+    if flaw == "no_better_than_chance":
         yield Notice(
             code="stop_no_better_than_chance",
-            message=f"At {stop.flips:,} flips the model is no better than chance (balanced accuracy "
+            message=f"{at} the model is no better than chance (balanced accuracy "
             f"{figures.balanced_accuracy:.3f}), so its small gap is of no use. Try another method.",
         )
-    elif not stop.reached and options.max_accuracy_loss is not None:
+    elif flaw == "ruined":
+        yield Notice(
+            code="stop_ruins_model",
+            message=f"{at} accuracy has gone from {before.accuracy:.1%} to {figures.accuracy:.1%}, and "
+            f"balanced accuracy from {before.balanced_accuracy or 0:.1%} to "
+            f"{figures.balanced_accuracy or 0:.1%}, so the small gap is of no use. "
+            "Try another method, or an easier goal.",
+        )
+    elif not (stop.reached or goal.is_met(figures)) and options.max_accuracy_loss is not None:
         yield Notice(
             code="accuracy_bound",
-            message=f"No set of flips was found that reaches the tolerance within max_accuracy_loss. "
-            f"The stop is the fairest set within that bound, with a gap of {figures.gap:+.3g}. "
-            "Widen the bound or the tolerance.",
+            message=f"No set of flips was found that gives {goal} within max_accuracy_loss. The stop is the "
+            f"fairest set within that bound, where {goal.reading(figures)}. Ease the bound or the goal.",
         )
-    elif not stop.reached:
-        remedy = "" if options.method == "fewest_flips" else "the method fewest_flips, or "
+    elif not (stop.reached or goal.is_met(figures)):
+        best = "fewest_flips" if experiment.is_logistic else "least_harm"
+        remedies = [f"the method {best}"] * (options.method != best)
+        remedies += ["more max_refits"] * (
+            len(experiment.tried) >= options.max_refits and not experiment.is_logistic
+        )
+        remedies += ["a lower min_ratio" if goal.is_ratio else "a wider tolerance"]
         yield Notice(
             code="not_reached",
-            message=f"The gap never comes within {options.tolerance:g}. The stop is the fairest count "
-            f"found, with a gap of {figures.gap:+.3g}. Try {remedy}a wider tolerance.",
+            message=f"No count of flips was found that gives a sound model with {goal}. The stop is the "
+            f"fairest one found, where {goal.reading(figures)}. Try {', or '.join(remedies)}.",
+        )
+    if experiment.lowers_worst_off(figures) and flaw in (None, "worst_off_lowered"):
+        yield Notice(
+            code="worst_off_lowered",
+            message=f"{at} the group that was worst off has a lower rate than it started with: the gap "
+            "closes only because the others lose more. Compare other methods.",
         )
 
 
-def about_unseen_rows(run: Holdout, tolerance: float) -> Iterator[Notice]:
+def about_side_effects(effects: SideEffects) -> Iterator[Notice]:
+    """Subgroups in which the model loses as much accuracy as would ruin it overall."""
+    for each in effects.subgroups:
+        rate, accuracy = each.selection_rate, each.accuracy
+        if (accuracy.before or 0.0) - (accuracy.after or 0.0) > MAX_ACCURACY_LOSS:
+            yield Notice(
+                code="subgroup_distorted",
+                message=f"For the {each.rows:,} rows with {shorten(each.description)}, favourable decisions "
+                f"go from {rate.before:.0%} to {rate.after:.0%}, where {each.labelled_favorable:.0%} of the "
+                f"labels are favourable. Accuracy there falls from {accuracy.before:.0%} to "
+                f"{accuracy.after:.0%}.",
+            )
+
+
+def about_unseen_rows(run: Holdout, goal: Goal) -> Iterator[Notice]:
     """Whether test rows bear out the gain. `run` is the rehearsal, or a job that was given test rows."""
     before, after = run.baseline.test, run.stop.test
     if not (run.stop.flips and before and after and before.gap is not None and after.gap is not None):
         return
-    assert after.gap_interval is not None
-    low, high = after.gap_interval
-    stays_unfair = run.stop.reached and not is_within(min(max(low, 0), high), tolerance)
+    least, _ = goal.unfairness_interval(after) or (0.0, 1.0)
+    stays_unfair = run.stop.reached and not goal.allows(least)
     if stays_unfair or not _keeps_gain(before, after, run.baseline.validation, run.stop.validation):
         yield Notice(
             code="gain_not_confirmed",
-            message=f"The test rows do not bear out the gain: their gap went from {before.gap:+.3f} to "
-            f"{after.gap:+.3f} (95% interval {low:+.3f} to {high:+.3f}).",
+            message=f"The test rows do not bear out the gain: their gap was {before.gap:+.3f}, and at the "
+            f"stop {goal.reading(after)}.",
         )
 
 
 def about_carry_over(other: CarryOver, baseline: Point, stop: Stop, options: RankOptions) -> Iterator[Notice]:
     """Whether another model loses most of what the flips gain."""
     before, after = other.before.validation, other.after.validation
-    if before.gap is None or after.gap is None or is_within(after.gap, options.tolerance) or not stop.flips:
+    if before.gap is None or after.gap is None or Goal.of(options).is_met(after) or not stop.flips:
         return
     if _keeps_gain(before, after, baseline.validation, stop.validation):
         return
@@ -108,7 +140,7 @@ def about_carry_over(other: CarryOver, baseline: Point, stop: Stop, options: Ran
         yield Notice(
             code="gain_lost_on_trees",
             message=f"Most of the gain disappears for gradient-boosted trees: {movement}. "
-            "The flips were chosen for a linear model, so check your own before relying on them.",
+            "If you deploy those, set model.kind to boosted_trees and rank again.",
         )
 
 

@@ -1,7 +1,8 @@
 """Finds the readable subgroups whose labels do most for the gap.
 
-A beam search looks for subgroups with fewer favourable labels than the model expects, or more, beyond chance
-and in the direction that widens the gap. A refit without each one then measures its real effect.
+A beam search looks for subgroups with fewer favourable labels than the logistic regression expects, or more,
+beyond chance and in the direction that widens the gap. The job's own model, refitted without each one, then
+measures its real effect.
 """
 
 from dataclasses import dataclass
@@ -10,9 +11,9 @@ import numpy as np
 
 from labelflip.arrays import Bools, Floats, Ints
 from labelflip.fairness.cells import MIN_GROUP_ROWS
-from labelflip.findings.conditions import Conditions
+from labelflip.findings.conditions import Conditions, in_words
 from labelflip.learners.experiment import Experiment
-from labelflip.results import Condition, Subgroup
+from labelflip.results import Subgroup
 
 _MAX_CONDITIONS = 3
 _BEAM = 6
@@ -31,8 +32,9 @@ class _Candidate:
 
 def find_subgroups(experiment: Experiment, conditions: Conditions, sample: Ints) -> list[Subgroup]:
     """Searches the training rows `sample`, which `conditions` covers, and measures its finds on all."""
-    signs, wrong = 1.0 - 2 * experiment.labels[sample], experiment.probability_wrong[sample]
-    pull = signs * experiment.influence.flip_effects(experiment.contrast)[sample]
+    guide = experiment.guide
+    signs, wrong = 1.0 - 2 * experiment.labels[sample], guide.probability_wrong[sample]
+    pull = signs * guide.influence.flip_effects(experiment.contrast)[sample]
     variance = wrong * (1 - wrong)
     terms = np.column_stack(
         [signs * wrong, variance, variance * pull, variance * pull**2, np.ones(len(sample))]
@@ -43,7 +45,7 @@ def find_subgroups(experiment: Experiment, conditions: Conditions, sample: Ints)
     found = _search(conditions, terms, experiment.train[sample], on_group[conditions.column_of])
     if not found:
         return []
-    evidence = _score_test(experiment, sample, terms, np.array([each.members for each in found]))
+    evidence = _score_test(guide, sample, terms, np.array([each.members for each in found]))
     merit = evidence / _GAIN_PER_CONDITION ** np.array([len(each.conditions) for each in found])
     chosen: list[int] = []
     for at in np.argsort(-merit, kind="stable").tolist():
@@ -53,7 +55,13 @@ def find_subgroups(experiment: Experiment, conditions: Conditions, sample: Ints)
     # A shortfall in one group shows as a surplus in its twin in another, so effect alone cannot order them.
     verified = [(each, merit[at]) for at in chosen if (each := _verify(experiment, conditions, found[at]))]
     verified.sort(key=lambda pair: -pair[0].effect * pair[1] ** 2)
-    return [each for each, _ in verified if each.effect > 0]
+    # The soft gap can close while the gap in decisions, which is the one that users see, widens.
+    gap = abs(experiment.start.gap or 0.0)
+    return [
+        each
+        for each, _ in verified
+        if each.effect > 0 and each.gap_without is not None and abs(each.gap_without) < gap
+    ]
 
 
 def _score_test(experiment: Experiment, sample: Ints, terms: Floats, members: Bools) -> Floats:
@@ -108,21 +116,15 @@ def _verify(experiment: Experiment, conditions: Conditions, candidate: _Candidat
     )
     if len(np.unique(experiment.labels[~members])) < 2:
         return None
-    tallies = experiment.influence.tallies_without(members)
+    tallies = experiment.tallies_without(members)
     before, after = (
-        experiment.contrast.value(each.soft[0]) for each in (experiment.influence.tallies, tallies)
+        experiment.contrast.value(each.soft[0]) for each in (experiment.baseline_tallies[0], tallies)
     )
     described = [conditions.describe(condition) for condition in candidate.conditions]
     return Subgroup(
-        description=" and ".join(map(_in_words, described)),
+        description=in_words(described),
         conditions=described,
         rows=int(members.sum()),
         gap_without=experiment.validation.figures(tallies)[0].gap,
         effect=float(after - before),
     )
-
-
-def _in_words(condition: Condition) -> str:
-    if condition.value is None:
-        return f"{condition.column} is missing"
-    return f"{condition.column} {condition.operator} {condition.value}"

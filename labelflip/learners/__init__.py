@@ -1,9 +1,9 @@
-"""Models: labels in, probabilities out. A new kind of model is a `Learner` in this folder."""
+"""Models: labels in, probabilities out. A new kind of model is an entry in `kinds.KINDS`."""
 
 from collections.abc import Callable
 from typing import Protocol
 
-from labelflip.arrays import Bools, Floats
+from labelflip.arrays import Bools, Floats, Ints
 from labelflip.options import ProblemOptions
 from labelflip.problem import Problem
 
@@ -12,13 +12,21 @@ class Learner(Protocol):
     """A kind of model, set up on one problem's features and training rows."""
 
     @property
+    def title(self) -> str:
+        """What a sentence calls it, as in "a random forest"."""
+
+    @property
     def is_large(self) -> bool:
-        """Whether a fit takes long enough to be worth a thread of its own."""
+        """Whether a fit is worth a thread of its own."""
 
-    def probabilities(self, labels: Bools) -> Floats:
-        """Trains on these labels of the training rows, and predicts every row of the problem.
+    def sees(self, columns: list[str]) -> bool:
+        """Whether the model is known to use all of these columns."""
 
-        The shape is (rows, 2), as from scikit-learn's `predict_proba`: unfavourable, then favourable.
+    def probabilities(self, labels: Bools, rows: Ints, left_out: Bools | None = None) -> Floats:
+        """Trains on these labels of the training rows, less any `left_out`, and predicts these `rows`.
+
+        The shape is as from scikit-learn's `predict_proba`, unfavourable and then favourable, with an entry
+        for every row of the problem. Those that were not asked for may be NaN.
         """
 
 

@@ -1,52 +1,79 @@
-"""Estimators in scikit-learn's style as learners."""
+"""Estimators in scikit-learn's style as learners.
+
+A flexible model echoes the labels that it was fitted to, flipped ones too, so its decisions on those rows say
+nothing of new ones. Each training row is therefore predicted out of fold: by a model fitted without it.
+"""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from hashlib import sha256
 
 import numpy as np
 
-from labelflip.arrays import Bools, Floats
-from labelflip.options import ProblemOptions
-from labelflip.problem import CategoryFeature, Feature, Problem, Role
+from labelflip.arrays import Bools, Floats, Ints
+from labelflip.errors import ModelError
+from labelflip.problem import Problem, Role
+from labelflip.threads import in_parallel
 
-_TREE_LEVELS = 255  # The most that scikit-learn's trees take in one column.
+# Fits to the first rows and their labels, and gives the probability of a favourable label for the others.
+FitAndPredict = Callable[[Ints, Bools, Ints], Floats]
+
+_NO_FOLD = -1
+# A fold's model should be like the one fitted to every row. With many rows, two thirds are enough for that.
+_FOLDS, _FOLDS_OF_MANY_ROWS, _MANY_ROWS = 5, 3, 20_000
+
+
+class EstimatorError(ModelError):
+    """A caller's own estimator cannot be fitted to the features."""
 
 
 @dataclass(frozen=True)
 class EstimatorLearner:
-    make_estimator: Callable[[], Any]  # gives a new object that has `fit` and `predict_proba`
-    features: Floats  # (rows, columns)
-    is_train: Bools
-    is_large = True
+    title: str
+    fit_and_predict: FitAndPredict
+    fold: Ints  # for each row of the problem; _NO_FOLD unless it is a training row
+    is_large: bool
+    columns: frozenset[str]  # those that it is known to use
+    _predicted: dict[tuple[bytes, int], Floats] = field(default_factory=dict)
 
-    def probabilities(self, labels: Bools) -> Floats:
-        """As `Learner.probabilities`."""
-        if labels.all() or not labels.any():  # Estimators refuse a single class, or give it one column.
-            return np.tile([1.0 - labels[0], labels[0]], (len(self.features), 1))
-        fitted = self.make_estimator().fit(self.features[self.is_train], labels)
-        return np.asarray(fitted.predict_proba(self.features))
+    @classmethod
+    def of(
+        cls, title: str, fit_and_predict: FitAndPredict, problem: Problem, seed: int, *, is_own: bool = False
+    ) -> "EstimatorLearner":
+        """Deals each group and label's training rows evenly into folds, which every refit then shares.
 
+        An estimator that `is_own` to the caller may have threads of its own, and may pass over any column.
+        """
+        train = np.random.default_rng([seed, 3]).permutation(np.flatnonzero(problem.role == Role.TRAIN))
+        fold = np.full(len(problem.role), _NO_FOLD)
+        folds = _FOLDS_OF_MANY_ROWS if len(train) > _MANY_ROWS else _FOLDS
+        fold[train[np.argsort(problem.cells(train), kind="stable")]] = np.arange(len(train)) % folds
+        columns = frozenset(() if is_own else (feature.name for feature in problem.features))
+        return cls(title, fit_and_predict, fold, not is_own, columns)
 
-def boosted_trees(problem: Problem, options: ProblemOptions) -> EstimatorLearner:
-    """scikit-learn's histogram gradient boosting, with its default settings and no early stopping."""
-    # scikit-learn takes a second to import, and most jobs never need it.
-    from sklearn.ensemble import HistGradientBoostingClassifier as Trees
+    def sees(self, columns: list[str]) -> bool:
+        """As `Learner.sees`."""
+        return self.columns.issuperset(columns)
 
-    columns, is_train = [_tree_columns(feature) for feature in problem.features], problem.role == Role.TRAIN
-    is_category = np.repeat(
-        [isinstance(f, CategoryFeature) for f in problem.features], [c.shape[1] for c in columns]
-    )
-    table = np.hstack(columns)
-    # scikit-learn cannot bin a column that no training row fills; a constant teaches it as little.
-    table[:, np.isnan(table[is_train]).all(axis=0)] = 0
-    settings = {"categorical_features": is_category, "early_stopping": False, "random_state": options.seed}
-    return EstimatorLearner(lambda: Trees(**settings), table, is_train)
+    def probabilities(self, labels: Bools, rows: Ints, left_out: Bools | None = None) -> Floats:
+        """As `Learner.probabilities`. It fits only the models that the rows need, and each only once."""
+        train = np.flatnonzero(self.fold != _NO_FOLD)
+        used = np.ones(len(train), dtype=bool) if left_out is None else ~left_out
+        key, favorable = (
+            sha256(np.packbits([labels, used]).tobytes()).digest(),
+            np.full(len(self.fold), np.nan),
+        )
 
+        def predict(fold: int) -> None:
+            asked, fitted = np.flatnonzero(self.fold == fold), used & (self.fold[train] != fold)
+            if (key, fold) not in self._predicted:
+                known = labels[fitted]
+                self._predicted[key, fold] = (
+                    self.fit_and_predict(train[fitted], known, asked)
+                    if known.any() and not known.all()  # Estimators refuse a single class.
+                    else np.full(len(asked), float(known.any()))
+                )
+            favorable[asked] = self._predicted[key, fold]
 
-def _tree_columns(feature: Feature) -> Floats:
-    if not isinstance(feature, CategoryFeature):
-        return feature.values.reshape(len(feature.values), -1)
-    # Trees take a limited number of levels, so the rarest share the last one.
-    commonness = np.argsort(np.argsort(-np.bincount(feature.codes), kind="stable"))
-    return np.minimum(commonness, _TREE_LEVELS - 1)[feature.codes, None].astype(float)
+        in_parallel(predict, np.unique(self.fold[rows]).tolist(), worthwhile=self.is_large)
+        return np.column_stack([1 - favorable, favorable])

@@ -1,8 +1,11 @@
 """A learner put to the test: trained on a problem's training rows, scored on its steering and test rows."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from hashlib import sha256
+from itertools import permutations
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -11,7 +14,7 @@ from labelflip.arrays import Bools, Floats, Ints
 from labelflip.errors import ModelError
 from labelflip.fairness.cells import sum_by_cell
 from labelflip.fairness.evaluation import Evaluation, Tallies
-from labelflip.fairness.goal import beats_chance
+from labelflip.fairness.goal import Goal, beats_chance, is_ruined
 from labelflip.fairness.metrics import Contrast
 from labelflip.learners import Learner, MakeLearner
 from labelflip.learners.logistic.influence import Influence
@@ -23,6 +26,8 @@ from labelflip.results import Figures, FlipCounts, Point
 
 # Refits at ascending numbers of flips. It yields them in blocks, with their tallies on each evaluation.
 Walk = Callable[[list[int]], Iterator[tuple[list[int], list[Tallies]]]]
+Flaw = Literal["no_better_than_chance", "ruined", "worst_off_lowered"]
+_ROOM = 0.003  # A search meets its constraints only roughly, so it keeps the worst-off group this far up.
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,8 @@ class Experiment:
     train: Ints  # the training rows' positions in the problem
     compared: dict[str, bool]  # whether each group counts in the gap
     truth: Bools  # the labels that models are scored against, for every row
+    guided: "Experiment | None" = None  # the experiment whose rows this one only puts in order
+    tried: set[bytes] = field(default_factory=set)  # a digest of each set of flips that `refit` was given
 
     @classmethod
     def of(
@@ -66,52 +73,123 @@ class Experiment:
         return self.problem.favorable[self.train]
 
     @cached_property
-    def _predicted(self) -> Floats:
-        return self.learner.probabilities(self.labels)
+    def goal(self) -> Goal:
+        return Goal.of(self.options)
+
+    @cached_property
+    def may_flip(self) -> Bools:
+        """For each training row. Of many groups, those that do not count in the gap are left alone."""
+        is_open = self.validation.fairness.two_sided
+        counts = np.append(self.validation.fairness.compared.any(axis=0) | is_open, is_open)
+        return np.asarray(counts[self.problem.group[self.train]])  # NO_GROUP picks the last.
+
+    @cached_property
+    def predicted(self) -> Floats:
+        """For every row, the probability of each label before any flip: (rows, 2)."""
+        return self.learner.probabilities(self.labels, np.arange(len(self.truth)))
 
     @cached_property
     def probability_wrong(self) -> Floats:
         """The probability that the model gives to the other label of each training row, before any flip."""
-        return np.asarray(self._predicted[self.train, 1 - self.labels])
+        return np.asarray(self.predicted[self.train, 1 - self.labels])
 
     @property
     def probability_right(self) -> Floats:
         """One minus `probability_wrong`, with no digits lost where that is nearly 1."""
-        return np.asarray(self._predicted[self.train, self.labels.astype(int)])
+        return np.asarray(self.predicted[self.train, self.labels.astype(int)])
 
     @cached_property
     def contrast(self) -> Contrast:
         """The weighted sum of group rates that must rise for the unflipped model to get fairer."""
-        return self.validation.toward_parity(self.baseline_tallies[0])
+        return self.validation.toward_parity((self.guided or self).baseline_tallies[0])
 
     @cached_property
     def baseline_tallies(self) -> list[Tallies]:
-        return [each.tally(self._predicted[:, 1]) for each in self.evaluations]
+        return [each.tally(self.predicted[:, 1]) for each in self.evaluations]
 
     @cached_property
     def influence(self) -> Influence:
-        """The unflipped model, which can tell what flips will do. Call `with_influence` first."""
+        """The unflipped model, which can tell what flips will do. It takes a `guide`."""
         assert isinstance(self.learner, LogisticLearner)
         return Influence(self.learner, self.validation, self.learner.baseline)
 
-    def with_influence(self) -> "Experiment":
+    @property
+    def is_logistic(self) -> bool:
+        """Whether the learner has `influence`, and refits that cost next to nothing."""
+        return isinstance(self.learner, LogisticLearner)
+
+    @cached_property
+    def guide(self) -> "Experiment":
         """This experiment or, if its learner has no `influence`, the same with the logistic regression."""
-        if isinstance(self.learner, LogisticLearner):
+        if self.is_logistic:
             return self
-        return replace(self, learner=LogisticLearner.of(self.problem, self.options))
+        return replace(self, learner=LogisticLearner.of(self.problem, self.options), guided=self, tried=set())
+
+    def refit(self, flipped: Ints) -> Floats:
+        """With these labels flipped, the probability of a favourable label for each row that is scored."""
+        labels = self.labels.copy()
+        labels[flipped] ^= True
+        if len(flipped):
+            self.tried.add(sha256(np.packbits(labels).tobytes()).digest())
+        return self.learner.probabilities(labels, np.concatenate([e.rows for e in self.evaluations]))[:, 1]
 
     def tallies(self, flipped: Ints) -> list[Tallies]:
         """On each evaluation, of a refit with these labels flipped."""
-        labels = self.labels.copy()
-        labels[flipped] ^= True
-        favorable = self.learner.probabilities(labels)[:, 1]
+        favorable = self.refit(flipped)
         return [each.tally(favorable) for each in self.evaluations]
+
+    def tallies_without(self, left_out: Bools) -> Tallies:
+        """On the steering rows, of a model fitted to the other training rows alone."""
+        steering = self.validation
+        return steering.tally(self.learner.probabilities(self.labels, steering.rows, left_out)[:, 1])
 
     def walk(self, order: Ints) -> Walk:
         """Refits with the first labels of this order flipped: in batches, if the learner can do that."""
         if isinstance(self.learner, LogisticLearner):
             return BatchedWalk(self.learner, order, self.evaluations)
         return lambda counts: (([count], self.tallies(order[:count])) for count in counts)
+
+    @cached_property
+    def start(self) -> Figures:
+        """The figures on the steering rows before any flip."""
+        return self.validation.figures(self.baseline_tallies[0])[0]
+
+    @cached_property
+    def worst_off(self) -> tuple[int, int] | None:
+        """The positions of the rate with the widest gap before any flip, and of the group lowest in it."""
+        return self.validation.fairness.worst_off(self.baseline_tallies[0].passed[0])
+
+    def lowers_worst_off(self, figures: Figures) -> bool:
+        """Whether that group's rate is below where it started."""
+        if self.worst_off is None:
+            return False
+        rate, group = self.worst_off
+        name, member = self.validation.fairness.rates[rate].name, self.validation.group_names[group]
+        return (figures.rates[name][member] or 0.0) < (self.start.rates[name][member] or 0.0)
+
+    def constraints(self, allowed: float) -> tuple[Floats, Floats]:
+        """The goal with this much unfairness allowed, as matrix @ flattened rates <= bounds."""
+        fairness, is_ratio = self.validation.fairness, self.goal.is_ratio
+        unit = np.eye(fairness.compared.size).reshape(*fairness.compared.shape, -1)
+        matrix = [
+            (1 - allowed * is_ratio) * ahead - behind
+            for groups, counts in zip(unit, fairness.compared, strict=True)
+            for ahead, behind in permutations(groups[counts], 2)
+        ]
+        bounds = [0.0 if is_ratio else allowed] * len(matrix)
+        if self.worst_off is not None and not fairness.two_sided:
+            matrix.append(-unit[self.worst_off])
+            bounds.append(-fairness.group_rates(self.baseline_tallies[0].passed[0])[self.worst_off] - _ROOM)
+        return np.array(matrix), np.array(bounds)
+
+    def flaw(self, figures: Figures) -> Flaw | None:
+        """What makes a model with these figures no answer, however fair it is."""
+        if not beats_chance(figures):
+            return "no_better_than_chance"
+        if is_ruined(self.start, figures):
+            return "ruined"
+        is_levelled_down = not self.validation.fairness.two_sided and self.lowers_worst_off(figures)
+        return "worst_off_lowered" if is_levelled_down else None
 
     def points(self, flips: list[int], tallies: list[Tallies]) -> list[Point]:
         """The figures of the model at each number of flips, from its tallies on each evaluation."""
@@ -134,7 +212,11 @@ class Experiment:
                 f"The model is no better than chance (balanced accuracy {figures.balanced_accuracy:.3f}): "
                 f"{passed:.1%} of its decisions are favourable, against {share:.1%} of the labels. "
                 f"Set model.threshold to about {np.clip(share, 1e-4, 1 - 1e-4):.4g}, "
-                "add features that predict the label, or raise model.C if you have lowered it.",
+                + (
+                    "add features that predict the label, or raise model.C if you have lowered it."
+                    if self.is_logistic
+                    else "or add features that predict the label."
+                ),
             )
         if figures.gap is None:
             raise ModelError(

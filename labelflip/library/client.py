@@ -69,11 +69,16 @@ class Client:
     @_called_like(rank)
     def rank(self, arguments: dict[str, Any]) -> ServedOutcome:
         """As `labelflip.rank`, under the service's limits. It uploads the tables, and waits for the job."""
+        if arguments.get("estimator") is not None:
+            raise OptionsError(
+                "service_takes_no_code",
+                "A service takes no estimator. Give model.kind, or call labelflip.rank.",
+            )
         options = options_in(arguments, RankOptions)
         progress, call = arguments.get("progress"), self._connection.call
         wait = min(_WATCHED_WAIT_SECONDS if progress else _WAIT_SECONDS, self._longest_wait)
         with upload(self._connection, arguments) as uploaded:
-            answer = call("POST", "/v1/jobs", uploaded.request(options), wait=wait)
+            answer = call("POST", "/v1/jobs", uploaded.request(options, method=options.method), wait=wait)
             while (job := wire.Job.model_validate_json(answer.content)).status in wire.UNFINISHED:
                 if progress:
                     progress(job.progress.stage, job.progress.fraction)

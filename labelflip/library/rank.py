@@ -10,6 +10,7 @@ import polars as pl
 from labelflip.library.frames import Original, TableLike
 from labelflip.library.inputs import Inputs, options_in
 from labelflip.library.notebook import Reported, with_notices
+from labelflip.library.own_estimator import Estimator, OwnEstimator, OwnModelOptions, with_own_model
 from labelflip.options import (
     DEFAULT_LIMITS,
     Group,
@@ -83,6 +84,7 @@ def rank(
     group: Group | Mapping[str, Any],
     metric: Metric = "statistical_parity",
     tolerance: float = 0.01,
+    min_ratio: float | None = None,
     split: Split | Mapping[str, Any] | None = None,
     id_column: str | None = None,
     features: Sequence[str] | None = None,
@@ -90,11 +92,13 @@ def rank(
     categorical: Sequence[str] = (),
     text: Sequence[str] = (),
     model: Model | Mapping[str, Any] = Model(),
+    estimator: Estimator | None = None,
     seed: int = 0,
-    method: Method = "imp_if",
+    method: Method | None = None,
     holdout: float = 0.2,
     score_tolerance: float = 0.001,
     trajectory: Trajectory | Mapping[str, Any] = Trajectory(),
+    max_refits: int = 16,
     max_accuracy_loss: float | None = None,
     boosted_trees: bool = False,
     progress: OnStage | None = None,
@@ -128,12 +132,18 @@ def rank(
 
     `table` is a pandas or Polars frame, or a file's path. So are `validation`, whose rows decide the stop,
     and `test`, whose rows are only reported on. `progress(stage, fraction)` is called as the work goes on.
+    `estimator` is the model that you deploy, in place of `model.kind`: any with `fit` and `predict_proba`.
     The other keywords are the fields of `RankOptions`, `ReadOptions` and `Limits` in `labelflip.options`.
 
     A malformed option raises pydantic's `ValidationError`, and any other bad input a `LabelflipError`.
     """
     arguments = dict(locals())
-    options = options_in(arguments, RankOptions)
+    options = (
+        options_in(arguments, RankOptions)
+        if estimator is None
+        else options_in(with_own_model(arguments), OwnModelOptions)
+    )
     inputs = Inputs.read(arguments)
-    result, ranking = run_ranking(inputs.problem(options), options, progress)
+    learner = None if estimator is None else OwnEstimator(estimator, inputs)
+    result, ranking = run_ranking(inputs.problem(options), options, progress, learner)
     return LocalOutcome(result, ranking, options, inputs.original, inputs.table, inputs.provenance())

@@ -152,6 +152,7 @@ class Review(BaseReview):
         group: Group | Mapping[str, Any],
         metric: Metric = "statistical_parity",
         tolerance: float = 0.01,
+        min_ratio: float | None = None,
         split: Split | Mapping[str, Any] | None = None,
         id_column: str | None = None,
         features: Sequence[str] | None = None,

@@ -27,7 +27,7 @@ _ROLES = {
 def without_run_options(options: ProblemOptions) -> ProblemOptions:
     """Resets the options that have no bearing on the problem, so that more jobs can share one."""
     seed = options.seed if options.text else 0
-    return options.model_copy(update={"tolerance": 0.0, "model": Model(), "seed": seed})
+    return options.model_copy(update={"tolerance": 0.0, "min_ratio": None, "model": Model(), "seed": seed})
 
 
 def build_problem(

@@ -1,10 +1,10 @@
 """What every method takes and returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from labelflip.arrays import Floats, Ints
+from labelflip.arrays import Bools, Floats, Ints
 from labelflip.learners.experiment import Experiment
 from labelflip.options import RankOptions
 from labelflip.progress import OnFraction
@@ -25,12 +25,17 @@ class Ranking:
     scores: Floats  # one for each training row, in table order
     iterated: int | None = None  # how many rows Retrain refitted
     landmarks: tuple[int, ...] = ()  # counts at which the method saw its fairest model
-    avoids_chance: bool = False  # whether the stop passes over counts at which the model is useless
+    avoids_flaws: bool = False  # whether the stop passes over counts at which the model has a flaw
 
     @classmethod
     def by_score(cls, scores: Floats) -> "Ranking":
         """The rows in descending order of these scores."""
         return cls(best_first(scores), scores)
+
+    def with_first(self, is_first: Bools) -> "Ranking":
+        """The same order, but with these training rows before all others."""
+        first = is_first[self.order]
+        return replace(self, order=np.append(self.order[first], self.order[~first]))
 
 
 def best_first(scores: Floats) -> Ints:

@@ -10,14 +10,18 @@ from labelflip.errors import ModelError, OptionsError
 from labelflip.fairness.metrics import RATES
 from labelflip.findings import notices
 from labelflip.findings.carry_over import OtherModels, carry_over, other_models
+from labelflip.findings.conclusion import conclude
 from labelflip.findings.explanation import explain
+from labelflip.findings.side_effects import side_effects
 from labelflip.learners import MakeLearner
 from labelflip.learners.experiment import Experiment
+from labelflip.learners.kinds import KINDS
 from labelflip.learners.logistic.encoding import Encoder
 from labelflip.learners.logistic.learner import LogisticLearner
 from labelflip.options import RankOptions
 from labelflip.problem import BlockFeature, CategoryFeature, Problem, Role
 from labelflip.progress import OnFraction, OnStage, Stages, part_of
+from labelflip.ranking.budgeted import BudgetedCurve
 from labelflip.ranking.methods import METHODS
 from labelflip.ranking.order import RankingTask
 from labelflip.ranking.trajectory import FlipCurve
@@ -27,6 +31,7 @@ from labelflip.threads import one_blas_thread, side_by_side
 _HEAD_ROWS = 1_000
 # Numbers read, over all refits. Adult comes to a quarter of this, and takes under a second.
 _QUICK_WORK = 1e9
+_SEARCH_PASSES = 5_000  # Over each row's effect on each rate, as Imp-IF prices many groups' rates.
 
 
 def check_options(problem: Problem, options: RankOptions) -> None:
@@ -35,6 +40,15 @@ def check_options(problem: Problem, options: RankOptions) -> None:
         raise OptionsError(
             "too_many_flips",
             f"trajectory.flips asks for {most:,} flips, but there are only {rows:,} training rows.",
+        )
+    if (
+        options.model.kind != "logistic"
+        and (asked := len({*(options.trajectory.flips or ())})) > options.max_refits
+    ):
+        raise OptionsError(
+            "too_many_refits",
+            f"trajectory.flips asks for {asked:,} refits, but max_refits is {options.max_refits:,}. "
+            "Ask for fewer counts, or raise it.",
         )
 
 
@@ -46,7 +60,10 @@ def is_quick(problem: Problem, options: RankOptions) -> bool:
     points = len(options.trajectory.flips or ()) or options.trajectory.points
     refits = points + (500 if has_rounds else 100)
     work = refits * (len(problem.favorable) * (dense + 10) + width**2)
-    return not METHODS[options.method].is_slow and not options.boosted_trees and work <= _QUICK_WORK
+    if len(problem.groups) > 2:
+        work += _SEARCH_PASSES * len(problem.favorable) * len(problem.groups) * len(RATES[options.metric])
+    is_slow = METHODS[options.method].is_slow or options.boosted_trees or options.model.kind != "logistic"
+    return not is_slow and work <= _QUICK_WORK
 
 
 def run_ranking(
@@ -58,22 +75,24 @@ def run_ranking(
     """Ranks the training labels, finds the stop, and checks what holds on unseen rows and for other models.
 
     Gives the result, and every training row, best first. Every figure comes from refits of `learner`, by
-    default the logistic regression. Raises ModelError if that is of no use before any flip.
+    default the options' kind of model. Raises ModelError if that is of no use before any flip.
     """
     check_options(problem, options)
     rehearses = options.holdout > 0 and not (problem.role == Role.TEST).any()
-    ranking_share = 10 if METHODS[options.method].is_slow else 1
-    shares = {"encode": 0.3, "fit": 0.5, "rank": ranking_share, "trajectory": 2, "findings": 1}
+    make = learner or KINDS[options.model.kind]
+    is_logistic = learner is None and options.model.kind == "logistic"
+    ranking_share = 3 if not is_logistic else 10 if METHODS[options.method].is_slow else 1
+    shares = {"encode": 0.3 * is_logistic, "fit": 0.5, "rank": ranking_share, "trajectory": 2, "findings": 1}
     shares |= {"rehearsal": ranking_share * rehearses, "carry_over": 0.2 + 5 * options.boosted_trees}
     stages = Stages(shares, progress)
     with one_blas_thread():
         with stages.run("encode"):
             # The rehearsal has the same features, so it shares their encoding.
-            make = learner or partial(
-                LogisticLearner.of, encoder=Encoder.of(problem.features, len(problem.role))
-            )
+            same = make
+            if is_logistic:
+                same = partial(LogisticLearner.of, encoder=Encoder.of(problem.features, len(problem.role)))
         with stages.run("fit"):
-            experiment = Experiment.of(problem, options, make)
+            experiment = Experiment.of(problem, options, same)
             baseline = experiment.baseline
 
         def rank_and_trace() -> tuple[FlipCurve, Stop, list[Point]]:
@@ -86,34 +105,37 @@ def run_ranking(
             holdout = None
             if rehearses:
                 with stages.run("rehearsal") as advance:
-                    holdout = _rehearse(experiment, options, make, advance)
+                    holdout = _rehearse(experiment, options, same, advance)
             with stages.run("findings"):
-                subgroups, proxies = explain(experiment.with_influence())
-                return (
-                    holdout,
-                    subgroups,
-                    proxies,
-                    other_models(problem, options, learner or LogisticLearner.of),
-                )
+                subgroups, proxies = explain(experiment)
+                return holdout, subgroups, proxies, other_models(problem, options, make)
 
         (curve, stop, trajectory), (holdout, subgroups, proxies, models) = side_by_side(
             rank_and_trace, rehearse_and_explain, worthwhile=experiment.learner.is_large
         )
         ranking, flipped = curve.ranking, curve.order[: stop.flips]
         with stages.run("carry_over"):
-            others = [carry_over(name, other, flipped) for name, other in models.items()]
+            others, effects = side_by_side(
+                lambda: [carry_over(name, other, flipped) for name, other in models.items()],
+                lambda: side_effects(experiment, flipped),
+                worthwhile=experiment.learner.is_large,
+            )
 
+    conclusion = conclude(baseline, stop, holdout, experiment.goal)
+    unseen = notices.about_unseen_rows(holdout or Holdout(baseline=baseline, stop=stop), experiment.goal)
     said = [
         *problem.notices,
         *notices.about_baseline(experiment),
-        *notices.about_stop(stop, options),
-        *notices.about_unseen_rows(holdout or Holdout(baseline=baseline, stop=stop), options.tolerance),
+        *notices.about_stop(experiment, stop, options),
+        *notices.about_side_effects(effects),
+        *(() if conclusion.holds else unseen),
         *(notice for other in others for notice in notices.about_carry_over(other, baseline, stop, options)),
         *([notices.NO_REHEARSAL] if rehearses and holdout is None else []),
     ]
     rows = experiment.ranked_rows(ranking.order, ranking.scores, experiment.probability_wrong)
     head = rows["index"][:_HEAD_ROWS].to_list()
     result = Result(
+        model=experiment.learner.title,
         rows=problem.row_counts,
         features=[feature.name for feature in problem.features],
         groups=problem.groups,
@@ -127,6 +149,8 @@ def run_ranking(
         carry_over=others,
         subgroups=subgroups,
         proxies=proxies,
+        conclusion=conclusion,
+        side_effects=effects,
         timings=stages.seconds,
     )
     return result, rows.insert_column(0, pl.Series("rank", np.arange(1, len(rows) + 1)))
@@ -136,9 +160,15 @@ def _rank_and_stop(
     experiment: Experiment, options: RankOptions, advance: OnFraction
 ) -> tuple[FlipCurve, Stop]:
     method = METHODS[options.method]
-    guide = experiment.with_influence() if method.needs_influence else experiment
-    ranking = method.rank(RankingTask(guide, options, part_of(advance, 0, 0.9)))
-    curve = FlipCurve(experiment, ranking, options, lambda: advance(0.9))
+    guide, ranked = (
+        experiment.guide if method.needs_influence else experiment,
+        0.9 if experiment.is_logistic else 0.3,
+    )
+    ranking = method.rank(RankingTask(guide, options, part_of(advance, 0, ranked)))
+    searching = part_of(advance, ranked, 1)
+    curve = (FlipCurve if experiment.is_logistic else BudgetedCurve)(
+        experiment, ranking, options, lambda: searching(min(1, len(experiment.tried) / options.max_refits))
+    )
     return curve, curve.find_stop(ranking.landmarks)
 
 

@@ -6,7 +6,6 @@ from math import inf
 
 import numpy as np
 
-from labelflip.fairness.goal import beats_chance, is_within
 from labelflip.learners.experiment import Experiment
 from labelflip.options import RankOptions, Trajectory
 from labelflip.progress import OnFraction
@@ -26,7 +25,8 @@ class FlipCurve:
     def __init__(
         self, experiment: Experiment, ranking: Ranking, options: RankOptions, on_refit: Callable[[], None]
     ) -> None:
-        self.experiment, self.ranking, self.order = experiment, ranking, ranking.order
+        self.experiment, self.ranking = experiment, ranking.with_first(experiment.may_flip)
+        self.order, self._limit = self.ranking.order, int(experiment.may_flip.sum())
         self.points = {0: experiment.points([0], experiment.baseline_tallies)[0]}
         self._options, self._on_refit = options, on_refit
         loss = options.max_accuracy_loss
@@ -63,7 +63,7 @@ class FlipCurve:
         `landmarks` are counts that the method knows to be good. A count that loses more accuracy than the
         options allow is never the stop.
         """
-        total = len(self.order)
+        total = self._limit
         scan = np.geomspace(max(1, total // 300), total, 1 + int(np.log(300) / np.log(_SCAN_RATIO)))
         pending = sorted({*np.rint(scan).astype(int).tolist(), *landmarks})
         while (entry := self._first_entry()) is None and pending:
@@ -71,16 +71,15 @@ class FlipCurve:
             del pending[: self._probes]
         while entry is None:
             # A gap with no sign, or a narrow dip, can hide an entry beside the fairest count.
-            counts = sorted(self.points)
+            counts = [count for count in sorted(self.points) if count <= total]
             at = counts.index(min(counts, key=self._distance))
             neighbours = counts[max(at - 1, 0) : at + 2]
             around = [count for low, high in pairwise(neighbours) for count in self._between(low, high)]
             if not around:
-                return Stop(**dict(self.points[counts[at]]), reached=False)
+                return self._stop_at(counts[at])
             self._visit(around)
             entry = self._first_entry()
-        point = self.points[entry]
-        return Stop(**dict(point), reached=beats_chance(point.validation))
+        return self._stop_at(entry)
 
     def trace(self, stop: Stop, advance: OnFraction) -> tuple[Stop, list[Point]]:
         """The trajectory, and the stop again: a point can reveal an earlier entry into the band."""
@@ -99,12 +98,21 @@ class FlipCurve:
         _, (_, tallies) = next(self._walk([stop.flips]))
         return stop.model_copy(update={"test": self.experiment.evaluations[1].with_intervals(tallies)})
 
+    def _stop_at(self, count: int) -> Stop:
+        point = self.points[count]
+        return Stop(
+            **dict(point), reached=self._is_inside(count) and not self.experiment.flaw(point.validation)
+        )
+
+    def _is_inside(self, count: int) -> bool:
+        return self.experiment.goal.allows(self._distance(count))
+
     def _distance(self, count: int) -> float:
         figures = self.points[count].validation
-        is_barred = figures.accuracy < self._min_accuracy or (
-            self.ranking.avoids_chance and not beats_chance(figures)
-        )
-        return inf if figures.gap is None or is_barred else abs(figures.gap)
+        is_barred = count > self._limit or figures.accuracy < self._min_accuracy
+        if is_barred or (self.ranking.avoids_flaws and self.experiment.flaw(figures)):
+            return inf
+        return self.experiment.goal.unfairness(figures)
 
     def _lead(self, count: int) -> float:
         """The baseline's contrast at this count: it changes sign where the groups change places."""
@@ -119,12 +127,14 @@ class FlipCurve:
 
     def _first_entry(self) -> int | None:
         """Narrows each stretch that enters or crosses the band, in order, down to single flips."""
-        if is_within(self._distance(0), self._options.tolerance):
+        if self._is_inside(0):
             return 0
         settled = 0
         while True:
-            for before, after in pairwise(count for count in sorted(self.points) if count >= settled):
-                is_inside = is_within(self._distance(after), self._options.tolerance)
+            for before, after in pairwise(
+                count for count in sorted(self.points) if settled <= count <= self._limit
+            ):
+                is_inside = self._is_inside(after)
                 if after - before > 1 and (is_inside or self._lead(before) * self._lead(after) < 0):
                     self._visit(self._between(before, after))
                     break

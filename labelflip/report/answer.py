@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from labelflip.fairness.goal import beats_chance
+from labelflip.fairness.goal import beats_chance, is_ruined
 from labelflip.options import RankOptions
 from labelflip.report.words import Words, counted, percent
 from labelflip.results import Figures, Point, Result, RowCounts
@@ -22,12 +22,14 @@ class BeforeAfter:
         return "held-out rows" if self.held_out else "steering rows"
 
 
-def before_and_after(before: Point, after: Point, rows: RowCounts) -> list[BeforeAfter]:
+def before_and_after(
+    before: Point, after: Point, rows: RowCounts, *, out_of_fold: bool = False
+) -> list[BeforeAfter]:
     """The steering rows, then the test rows if there are any."""
     steering = (
         f"The {rows.validation:,} validation rows."
         if rows.validation
-        else f"The {rows.train:,} training rows."
+        else f"The {rows.train:,} training rows{', each judged by a model fitted without it' * out_of_fold}."
     )
     found = [BeforeAfter(False, steering, before.validation, after.validation)]
     if before.test and after.test:
@@ -38,12 +40,14 @@ def before_and_after(before: Point, after: Point, rows: RowCounts) -> list[Befor
 
 def job_before_and_after(result: Result, options: RankOptions) -> list[BeforeAfter]:
     """A job's figures on the steering rows, then on its test rows or those of its rehearsal."""
-    found = before_and_after(result.baseline, result.stop, result.rows)
+    found = before_and_after(
+        result.baseline, result.stop, result.rows, out_of_fold=options.model.kind != "logistic"
+    )
     if (run := result.holdout) and run.baseline.test and run.stop.test:
         description = (
             f"{100 * options.holdout:g}% of the training rows, set aside in a rehearsal: the same method, "
             f"run again without them, flipped {counted(run.stop.flips, 'label')}"
-            f"{'' if run.stop.reached else ' and did not reach the tolerance'}."
+            f"{'' if run.stop.reached else ' and did not reach the goal'}."
         )
         found.append(BeforeAfter(True, description, run.baseline.test, run.stop.test))
     return found
@@ -55,9 +59,9 @@ def job_answer(result: Result, options: RankOptions) -> str:
     evidence = job_before_and_after(result, options)
     if stop.flips == 0:
         opening = (
-            f"No label needs flipping to be within the tolerance of {words.tolerance}"
+            f"No label needs flipping to be within {words.goal}"
             if stop.reached
-            else f"No flips were found that reach the tolerance of {words.tolerance}, or come closer to it"
+            else f"No flips were found that reach {words.goal}, or come closer to it"
         )
         return f"{opening}: {describe_gap(evidence, words)}."
     total = result.ranking.total
@@ -65,8 +69,10 @@ def job_answer(result: Result, options: RankOptions) -> str:
     flipping = f"{stop.flips:,} of {total:,} labels ({percent(stop.flips / total)}) takes {effect}."
     if stop.reached:
         return f"Flipping {flipping}"
-    caveat = "" if beats_chance(stop.validation) else " with a useful model"
-    return f"The tolerance of {words.tolerance} is not reached{caveat}: flipping {flipping}"
+    is_useful = beats_chance(stop.validation) and not is_ruined(result.baseline.validation, stop.validation)
+    return (
+        f"T{words.goal[1:]} is not reached{'' if is_useful else ' with a useful model'}: flipping {flipping}"
+    )
 
 
 def describe_gap(evidence: list[BeforeAfter], words: Words) -> str:
@@ -90,7 +96,9 @@ def describe_change(evidence: list[BeforeAfter], words: Words, *, rehearsed: boo
 
 
 def _gap(figures: Figures, words: Words) -> str:
-    return words.gap(figures.gap) + " points" * (figures.gap is not None)
+    has_ratio = words.options.min_ratio is not None and figures.disparate_impact is not None
+    ratio = f" (a ratio of {figures.disparate_impact:.2f})" if has_ratio else ""
+    return words.gap(figures.gap) + " points" * (figures.gap is not None) + ratio
 
 
 def _unchecked(evidence: list[BeforeAfter]) -> str:

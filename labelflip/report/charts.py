@@ -92,7 +92,7 @@ def chart_pair(
     from labelflip.report.svg import inline_svg  # matplotlib is slow to import, and most jobs draw nothing.
 
     def draw(measure: Measure, axes: "Axes") -> None:
-        if measure == "gap":
+        if measure == "gap" and words.options.min_ratio is None:  # A ratio is no fixed band of gaps.
             _draw_band(axes, -words.options.tolerance * words.two_sided, words.options.tolerance)
         _draw_lines(axes, lines, measure, end)
         if len(marks := {line.mark for line in lines}) == 1 and (mark := marks.pop()) is not None:

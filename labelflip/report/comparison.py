@@ -14,7 +14,7 @@ from labelflip.report.words import Words, counted, percent
 from labelflip.results import Result
 
 # Unless these agree, the gaps are of different things, or the band is right for only some of the lines.
-_SHARED_OPTIONS = ("label", "group", "metric", "tolerance")
+_SHARED_OPTIONS = ("label", "group", "metric", "tolerance", "min_ratio")
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,7 @@ def comparison_report(runs: Sequence[Run]) -> str:
         evidence={name: job_before_and_after(run.result, run.options) for name, run in named.items()},
         differing=[name for name in differing if name != "method"],
         lines=lines,
+        model=" or ".join(dict.fromkeys(run.result.model for run in runs)),
         charts=charts,
     )
 
@@ -69,7 +70,7 @@ def _by_name(runs: Sequence[Run]) -> dict[str, Run]:
 
 def _answer(runs: dict[str, Run], words: Words) -> str:
     reached = {name: run.result for name, run in runs.items() if run.result.stop.reached}
-    outcome = f"the tolerance of {words.tolerance} on steering rows"
+    outcome = f"{words.goal} on steering rows"
     if not reached:
         return f"None of the {len(runs)} rankings reaches {outcome} with a useful model."
     best = min(reached.values(), key=lambda result: result.stop.flips)

@@ -28,6 +28,7 @@ def job_report(
         words,
         provenance,
         result=result,
+        model=result.model,
         method=METHODS[options.method].title,
         answer=job_answer(result, options),
         evidence=job_before_and_after(result, options),

@@ -79,6 +79,17 @@ class Words:
     def tolerance(self) -> str:
         return counted(round(100 * self.options.tolerance, 10), "point")
 
+    @property
+    def goal(self) -> str:
+        least = self.options.min_ratio
+        return f"the tolerance of {self.tolerance}" if least is None else f"the least ratio of {least:g}"
+
+    @property
+    def fair_meaning(self) -> str:
+        if (least := self.options.min_ratio) is None:
+            return f"a gap within {self.tolerance} of zero counts as fair"
+        return f"it counts as fair if no group’s rate is under {least:g} of another’s"  # noqa: RUF001
+
     def gap(self, gap: float | None) -> str:
         """A gap in points, with a sign where there are two sides."""
         return points(gap, signed=self.two_sided)

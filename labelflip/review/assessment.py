@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from labelflip.arrays import Bools, Floats, Ints, sigmoid
+from labelflip.errors import OptionsError
 from labelflip.fairness.metrics import Contrast, ratio
 from labelflip.findings.conditions import Conditions
 from labelflip.learners.experiment import Experiment
@@ -55,6 +56,12 @@ class Assessor:
     @one_blas_thread()
     def of(cls, problem: Problem, options: ProblemOptions) -> "Assessor":
         """Fits the model to the labels as uploaded. Raises ModelError if it is of no use."""
+        if options.model.kind != "logistic":
+            raise OptionsError(
+                "model_not_for_reviews",
+                "A review refits after every verdict, so its model is the logistic regression. "
+                "Leave model.kind out, and run a job on the corrected table to check your own model.",
+            )
         experiment = Experiment.of(problem, options)
         return cls(
             experiment, experiment.baseline, Conditions.of(problem.features, np.arange(len(problem.role)))

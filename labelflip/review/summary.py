@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import polars as pl
 
-from labelflip.fairness.goal import beats_chance, is_within
+from labelflip.fairness.goal import beats_chance
 from labelflip.findings.notices import about_baseline
 from labelflip.results import Advice, Figures, Notice, ReviewPoint, ReviewResult, StopReason
 from labelflip.review.assessment import Assessment, Assessor
@@ -39,7 +39,7 @@ def summarise(assessor: Assessor, assessment: Assessment, notices: Sequence[Noti
         current=current,
         trajectory=[baseline, current] if current.reviewed else [baseline],
         flipped=experiment.flip_counts(assessment.flipped),
-        stop=_advise(assessment, current.validation, experiment.options.tolerance),
+        stop=_advise(assessment, current.validation),
         notices=[
             *problem.notices,
             *about_baseline(assessor.experiment),
@@ -67,14 +67,15 @@ def best_rows(assessment: Assessment, count: int, handed_out: pl.Series) -> pl.D
     return rows.filter(~pl.col("index").is_in(handed_out.implode())).head(count)
 
 
-def _advise(assessment: Assessment, figures: Figures, tolerance: float) -> Advice:
+def _advise(assessment: Assessment, figures: Figures) -> Advice:
+    goal = assessment.experiment.goal
     ahead = assessment.order[: int(np.ceil(_LOOK_AHEAD_SHARE * len(assessment.scores)))]
     gain = float(np.maximum(assessment.scores[ahead], 0).sum())
-    excess = np.inf if figures.gap is None else abs(figures.gap) - tolerance
+    excess = goal.unfairness(figures) - goal.allowed
     outlook = f"The next {len(ahead):,} rows are expected to close the soft gap by {gain:.3f}."
     reason: StopReason | None
-    if is_within(figures.gap, tolerance) and beats_chance(figures) and not _has_one_class(assessment):
-        reason, message = "tolerance_reached", f"The gap of {figures.gap:+.3f} is within {tolerance:g}."
+    if goal.is_met(figures) and beats_chance(figures) and not _has_one_class(assessment):
+        reason, message = "tolerance_reached", f"The goal of {goal} is met: {goal.reading(figures)}."
     elif not len(ahead):
         reason, message = "no_rows_left", "Every training row has been judged or abstained on."
     elif len(assessment.verdicts.rows) >= _ENOUGH_VERDICTS and gain < min(_WORTHWHILE_GAIN, excess):

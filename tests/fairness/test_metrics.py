@@ -4,7 +4,7 @@ from fairlearn import metrics as fairlearn
 from scipy.optimize import approx_fprime
 from sklearn.metrics import balanced_accuracy_score
 
-from labelflip.fairness.intervals import gap_interval
+from labelflip.fairness.intervals import gap_interval, ratio_interval
 from labelflip.fairness.metrics import Fairness
 from tests.oracle import MANY_GROUPS, METRIC_RATES, SPLIT, Oracle, biased_table, experiment_of
 
@@ -95,3 +95,16 @@ def test_intervals_cover_the_true_gap(metric, groups):
         covered.append(low <= truth <= high)
     has_one_difference = groups == 2 and metric != "equalized_odds"
     assert 0.935 <= np.mean(covered) <= (0.965 if has_one_difference else 0.995)
+
+
+@pytest.mark.parametrize("passing", [[0.6, 0.4], [0.1, 0.03], [0.5, 0.4, 0.45, 0.3]])
+def test_intervals_cover_the_true_ratio(passing):
+    random, groups, covered = np.random.default_rng(0), len(passing), []
+    for _ in range(1_500):
+        totals = random.multinomial(800, np.full(2 * groups, 0.5 / groups)).reshape(groups, 2)
+        fairness = Fairness.of(
+            "statistical_parity", totals * 1.0, np.ones(groups, bool), two_sided=groups == 2
+        )
+        low, high = ratio_interval(fairness, random.binomial(totals, np.array(passing)[:, None]) * 1.0)
+        covered.append(low <= passing[-1] / passing[0] <= high)
+    assert 0.935 <= np.mean(covered) <= (0.965 if groups == 2 else 0.995)

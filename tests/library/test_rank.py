@@ -26,8 +26,8 @@ def flipped_by_hand(labels, outcome, flips):
 @pytest.mark.parametrize(
     ("call", "options", "others"),
     [
-        (labelflip.rank, RankOptions, {"progress"}),
-        (labelflip.Client().rank, RankOptions, {"progress"}),
+        (labelflip.rank, RankOptions, {"progress", "estimator"}),
+        (labelflip.Client().rank, RankOptions, {"progress", "estimator"}),
         (labelflip.Review, ProblemOptions, {"previous"}),
         (labelflip.Client().review, ProblemOptions, {"previous"}),
     ],
@@ -38,6 +38,7 @@ def test_every_option_is_a_named_keyword_with_its_default(call, options, others)
     assert parameters.keys() == fields.keys() | others | {"table", "validation", "test"}
     for name, field in fields.items():
         default = inspect.Parameter.empty if field.is_required() else field.default
+        default = None if name == "method" else default  # It follows the model.
         assert parameters[name].default == (() if default == [] else default), name
 
 

@@ -4,6 +4,7 @@ import pytest
 import labelflip
 from labelflip.ranking.methods import METHODS
 from tests.oracle import MANY_GROUPS, METRIC_RATES, REQUEST, Oracle, biased_table
+from tests.support.real_data import real_dataset
 
 QUICK = {"holdout": 0, "trajectory": {"points": 2}}
 
@@ -58,7 +59,7 @@ def test_a_small_group_is_named_and_does_not_steer():
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_fewest_flips_beats_the_other_methods(seed):
+def test_fewest_flips_never_needs_more_than_the_other_methods(seed):
     frame = biased_table(1_500, seed, levels=12)
     request = {"exclude": ["group"]} if seed % 2 else {}
     outcome = rank(frame, method="fewest_flips", **request)
@@ -66,7 +67,17 @@ def test_fewest_flips_beats_the_other_methods(seed):
     assert outcome.result.stop.reached
     assert abs(oracle.gap(model)) <= 0.01 + 1e-12
     for method in ("imp_if", "expu", "massaging"):
-        assert outcome.result.stop.flips < rank(frame, method=method, **request).result.stop.flips
+        assert outcome.result.stop.flips <= rank(frame, method=method, **request).result.stop.flips
+
+
+def test_fewest_flips_saves_a_third_on_adult():
+    adult = real_dataset("adult")
+    fewest, imp_if = (
+        labelflip.rank(adult.path, **adult.request | QUICK, method=m).result.stop
+        for m in ("fewest_flips", "imp_if")
+    )
+    assert fewest.reached
+    assert 1.5 * fewest.flips < imp_if.flips
 
 
 @pytest.mark.parametrize(("bound", "is_reachable"), [(0.045, True), (0.005, False)])

@@ -119,7 +119,7 @@ def test_undefined_figures_are_called_so(plain, ranking):
         return [blank(item) for item in value] if isinstance(value, list) else value
 
     run, _ = plain
-    result = run.result.model_validate(blank(run.result.model_dump()))
+    result = run.result.model_validate(blank(run.result.model_dump(exclude={"side_effects"})))
     page = Page(job_report(result, ranking.with_columns(score=None, group=None), run.options))
     assert "from undefined to undefined" in page.answer
     assert not re.search(r"\b(None|nan)\b", page.html)

@@ -17,6 +17,7 @@ _MAX_BUNDLE_LEVELS = 2_048
 # In a table this wide, a number that is nearly always zero is worth keeping sparse.
 _WIDE_TABLE_FEATURES = 64
 _SPARSE_SHARE = 0.05
+_MOST_ONE_HOT_CELLS = 50_000_000
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,16 @@ class Encoder:
         scaled.data /= spreads[scaled.indices]
         lookup = csr_array(hstack([self.lookup, scaled], format="csr"))
         return Design(dense, lookup, csr_array(block_diag([self.levels, eye_array(len(spreads))])))
+
+
+def numeric_features(features: Sequence[Feature], train: Bools) -> "Floats | Sparse":
+    """The design's columns but the intercept, for other models: sparse only where dense would be huge."""
+    encoder = Encoder.of(features, len(train))
+    design = encoder.design(train)
+    dense, rest = design.dense[:, 1:].astype(np.float32), (design.lookup @ design.levels).astype(np.float32)
+    if len(train) * rest.shape[1] <= _MOST_ONE_HOT_CELLS:
+        return np.hstack([dense, rest.toarray()])[encoder.pattern]
+    return csr_array(hstack([csr_array(dense), rest], format="csr"))[encoder.pattern]
 
 
 def _is_mostly_zero(values: Floats) -> bool:

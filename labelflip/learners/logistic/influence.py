@@ -11,7 +11,7 @@ from labelflip.arrays import Bools, Floats, Ints, slope
 from labelflip.fairness.evaluation import Evaluation, Tallies
 from labelflip.fairness.metrics import Contrast
 from labelflip.learners.logistic.learner import LogisticLearner
-from labelflip.learners.logistic.solver import Fit, move, refit
+from labelflip.learners.logistic.solver import Fit, move
 
 _SEARCH_TOLERANCE = 0.01  # A search moves on at once, so its refits need not be close.
 
@@ -51,14 +51,6 @@ class Influence:
         moved = np.bincount(learner.pattern[rows], learner.signs[rows] * shares, design.rows).astype(float)
         label_sums = learner.baseline.label_sums + design.transposed_times(moved)
         return replace(self, fit=move(learner.objective, label_sums, self.fit, _SEARCH_TOLERANCE))
-
-    def tallies_without(self, left_out: Bools) -> Tallies:
-        """The tallies of a model refitted on the other rows alone."""
-        learner = self.learner
-        remaining = replace(learner.objective, counts=np.bincount(learner.pattern, ~left_out).astype(float))
-        # Rows that are left out add nothing to X'y, just as if their labels were unfavourable.
-        label_sums = learner.label_sums(np.flatnonzero(left_out & (learner.signs < 0)))
-        return learner.tallier(self.steering).tally(refit(remaining, label_sums[:, None], self.fit))
 
     def raising_effects(self, contrast: Contrast) -> Floats:
         """x' H^-1 grad(soft contrast) for each distinct row x: what raising its label adds to it."""

@@ -1,6 +1,6 @@
 """The logistic regression on one problem."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -28,7 +28,9 @@ class LogisticLearner:
     signs: Floats  # what a flip adds to each training label: 1 or -1
     objective: Objective
     baseline: Fit
+    columns: frozenset[str]
     _talliers: WeakKeyDictionary[Evaluation, Tallier] = field(default_factory=WeakKeyDictionary)
+    title = "a logistic regression"
 
     @classmethod
     def of(
@@ -49,17 +51,26 @@ class LogisticLearner:
         penalty = (np.arange(design.width) > 0) / options.model.C  # The intercept has none.
         objective = Objective(design, np.bincount(pattern).astype(float), penalty)
         baseline = fit(objective, design.transposed_times(np.bincount(pattern, labels).astype(float)))
-        return cls(problem.role, encoded, pattern, 1.0 - 2 * labels, objective, baseline)
+        columns = frozenset(feature.name for feature in problem.features)
+        return cls(problem.role, encoded, pattern, 1.0 - 2 * labels, objective, baseline, columns)
 
     @property
     def is_large(self) -> bool:
         return self.objective.design.cells > _THREADED_CELLS
 
-    def probabilities(self, labels: Bools) -> Floats:
-        """As `Learner.probabilities`."""
-        theta, flipped = self.baseline.theta, np.flatnonzero(labels == (self.signs > 0))
-        if len(flipped):
-            theta = refit(self.objective, self.label_sums(flipped)[:, None], self.baseline)[:, 0]
+    def sees(self, columns: list[str]) -> bool:
+        """As `Learner.sees`."""
+        return self.columns.issuperset(columns)
+
+    def probabilities(self, labels: Bools, rows: Ints, left_out: Bools | None = None) -> Floats:
+        """As `Learner.probabilities`. A linear model hardly echoes its labels, so it needs no folds."""
+        objective, theta = self.objective, self.baseline.theta
+        if left_out is not None:
+            # Rows that are left out add nothing to X'y, just as if their labels were unfavourable.
+            labels = labels & ~left_out
+            objective = replace(objective, counts=np.bincount(self.pattern, ~left_out).astype(float))
+        if len(flipped := np.flatnonzero(labels == (self.signs > 0))) or left_out is not None:
+            theta = refit(objective, self.label_sums(flipped)[:, None], self.baseline)[:, 0]
         log_odds = np.empty(len(self.role))
         for role, (design, pattern) in self.encoded.items():
             log_odds[self.role == role] = design.times(theta)[pattern]

@@ -4,7 +4,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from labelflip.options import Method
-from labelflip.ranking.methods import entropy, expu, fewest_flips, imp_if, massaging, random, retrain
+from labelflip.ranking.methods import (
+    entropy,
+    expu,
+    fewest_flips,
+    imp_if,
+    least_harm,
+    massaging,
+    random,
+    retrain,
+)
 from labelflip.ranking.order import Ranking, RankingTask
 
 
@@ -24,4 +33,5 @@ METHODS: dict[Method, RankingMethod] = {
     "retrain": RankingMethod("Retrain", retrain.rank, is_slow=True),
     "expu": RankingMethod("ExpU", expu.rank, is_slow=True),
     "fewest_flips": RankingMethod("Fewest flips", fewest_flips.rank, is_slow=True),
+    "least_harm": RankingMethod("Least harm", least_harm.rank, needs_influence=False, is_slow=True),
 }

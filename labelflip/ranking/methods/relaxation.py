@@ -10,12 +10,12 @@ Support piles up on the flips that stay worth more than they cost, so the shares
 
 from dataclasses import dataclass
 from functools import partial
-from itertools import permutations
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from labelflip.arrays import Floats, sigmoid
-from labelflip.fairness.goal import CHANCE
+from labelflip.fairness.goal import CHANCE, KEPT_LEAD, MAX_ACCURACY_LOSS
 from labelflip.learners.experiment import Experiment
 from labelflip.learners.logistic.influence import Influence
 from labelflip.ranking.order import RankingTask
@@ -35,25 +35,19 @@ class _Goals:
     bounds: Floats
 
     @classmethod
-    def of(cls, experiment: Experiment, tolerance: float, min_accuracy: float) -> "_Goals":
-        compared = experiment.validation.fairness.compared
-        unit = np.eye(compared.size + 2)
-        positions = np.arange(compared.size).reshape(compared.shape)
-        pairs = [
-            pair for at, used in zip(positions, compared, strict=True) for pair in permutations(at[used], 2)
-        ]
-        matrix = np.array([*(unit[ahead] - unit[behind] for ahead, behind in pairs), *-unit[-2:]])
-        # Passing nobody, or everybody, is often the cheapest way to parity.
-        balanced = experiment.baseline.validation.balanced_accuracy
-        min_balanced = 0.0 if balanced is None else CHANCE + (balanced - CHANCE) / 4
-        return cls(matrix, np.array([*[tolerance] * len(pairs), -min_accuracy, -min_balanced]))
+    def of(cls, experiment: Experiment, allowed: float, min_accuracy: float) -> "_Goals":
+        matrix, bounds = experiment.constraints(allowed)
+        balanced = experiment.start.balanced_accuracy
+        min_balanced = 0.0 if balanced is None else CHANCE + KEPT_LEAD * (balanced - CHANCE)
+        min_accuracy = max(min_accuracy, experiment.start.accuracy - MAX_ACCURACY_LOSS + 0.005)
+        return cls(block_diag(matrix, -np.eye(2)), np.append(bounds, [-min_accuracy, -min_balanced]))
 
 
-def find_support(task: RankingTask, tolerance: float, min_accuracy: float, sharpness: float) -> Floats:
+def find_support(task: RankingTask, allowed: float, min_accuracy: float, sharpness: float) -> Floats:
     """For each training row: above 0 if it is in the set, and higher the more it is needed."""
-    goals, model = _Goals.of(task.experiment, tolerance, min_accuracy), task.experiment.influence
+    goals, model = _Goals.of(task.experiment, allowed, min_accuracy), task.experiment.influence
     # Rows with the same features and label keep the same share, so they are searched as one.
-    rows, twin = model.learner.twins(np.arange(len(task.experiment.train)))
+    rows, twin = model.learner.twins(np.flatnonzero(may_flip := task.experiment.may_flip))
     counts, support = np.bincount(twin), np.full(len(rows), np.log(_FIRST_SHARE))
     prices: Floats = np.zeros(len(goals.bounds))
     for number, step in enumerate(np.geomspace(_FIRST_STEP, _LAST_STEP, _STEPS)):
@@ -65,7 +59,9 @@ def find_support(task: RankingTask, tolerance: float, min_accuracy: float, sharp
         excess = goals.matrix @ values - goals.bounds
         prices = _prices(goals.matrix, effects, counts / len(twin), support, step, excess, prices)
         support = support - step * (effects @ (prices @ goals.matrix) + 1)
-    return support[twin]
+    found = np.full(len(may_flip), support.min())
+    found[may_flip] = support[twin]
+    return found
 
 
 def _figures(model: Influence) -> Floats:

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from labelflip.arrays import Floats, Ints
-from labelflip.fairness.goal import is_within
 from labelflip.fairness.metrics import Contrast
 from labelflip.learners.logistic.influence import Influence
 from labelflip.progress import OnFraction, part_of
@@ -57,17 +56,18 @@ def rank_in_rounds(
     experiment, advance = task.experiment, task.advance
     validation, model, total = experiment.validation, experiment.influence, len(experiment.train)
     cell = experiment.problem.cells(experiment.train)
-    cells = [np.flatnonzero(cell == value) for value in np.unique(cell)]
+    cells = [np.flatnonzero(cell == value) for value in np.unique(cell[experiment.may_flip])]
     is_open, scores, chosen = np.ones(total, dtype=bool), np.zeros(total), np.zeros(0, dtype=np.int64)
     best_gap, best_count, best_round = np.inf, 0, 0
     for number in range(_MAX_ROUNDS + 1):
         contrast = validation.toward_parity(model.tallies)
         effects = model.flip_effects(contrast)
-        gap = abs(validation.fairness.gap(model.tallies.passed)[0])
+        (figures,) = validation.figures(model.tallies)
+        gap = np.inf if experiment.flaw(figures) else experiment.goal.unfairness(figures)
         if gap < best_gap:
             best_gap, best_count, best_round = gap, len(chosen), number
-        is_spent = number in (best_round + _PATIENCE, _MAX_ROUNDS) or not is_open.any()
-        if is_spent or is_within(gap, task.options.tolerance):
+        is_spent = number in (best_round + _PATIENCE, _MAX_ROUNDS) or not is_open[experiment.may_flip].any()
+        if is_spent or experiment.goal.allows(gap):
             break
         promise = (effects if by_effect else 1.0) * (np.ones(total) if weights is None else weights)
         queues = [
@@ -85,7 +85,12 @@ def rank_in_rounds(
     rest = np.flatnonzero(is_open)
     if len(rest):
         scores[rest] = score(ScoreRequest(model, contrast, effects, rest, part_of(advance, 0.7, 1)))
-    return Ranking(np.append(chosen, rest[best_first(scores[rest])]), scores, landmarks=(best_count,))
+    return Ranking(
+        np.append(chosen, rest[best_first(scores[rest])]),
+        scores,
+        landmarks=(best_count,),
+        avoids_flaws=not validation.fairness.two_sided,
+    )
 
 
 def _shortlist(rows: Ints, promise: Floats, cell_size: int) -> Ints:
@@ -97,12 +102,17 @@ def _fill_round(model: Influence, queues: list[Ints]) -> Ints:
     fairness, tallies, rows = model.steering.fairness, model.tallies, np.concatenate(queues)
     soft, figures = tallies.soft[0], fairness.compared.size
     moves = model.effects_on(
-        lambda by: fairness.centred(fairness.rate_changes(by, soft)).reshape(-1, figures), rows
+        lambda by: (np.sqrt(fairness.sizes) * fairness.centred(fairness.rate_changes(by, soft))).reshape(
+            -1, figures
+        ),
+        rows,
     )
     half_squares = np.einsum("ij,ij->i", moves, moves) / 2
     ends = np.cumsum([len(queue) for queue in queues])
     heads = np.append(0, ends[:-1])
-    differences = fairness.centred(fairness.group_rates(tallies.passed[0])).ravel()
+    differences = (
+        np.sqrt(fairness.sizes) * fairness.centred(fairness.group_rates(tallies.passed[0]))
+    ).ravel()
     goal = _ROUND_LEAVES * (differences @ differences)
     taken = []
     while len(heads) and differences @ differences > goal:

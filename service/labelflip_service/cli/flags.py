@@ -116,7 +116,8 @@ def _help(path: tuple[str, ...], field: FieldInfo) -> str:
     if path[-1] in _COMPARISONS:
         return f"The {path[-2]} rows are those whose group is {_COMPARISONS[path[-1]]} this number."
     has_default = not field.is_required() and field.default is not False and field.default not in (None, [])
-    return f"{field.description}{f' Default: {field.default}.' if has_default else ''}"
+    is_told = "By default" in str(field.description)
+    return f"{field.description}{f' Default: {field.default}.' if has_default and not is_told else ''}"
 
 
 def _one_kind(kinds: list[Any]) -> Any:

@@ -79,6 +79,7 @@ def _print_summary(result: Result, options: RankOptions, written: list[Path]) ->
     width = min(shutil.get_terminal_size().columns, _SUMMARY_WIDTH)
     paragraphs = [
         job_answer(result, options),
+        *([f"The model is {result.model}. {result.conclusion.message}"] if result.conclusion else []),
         Words(options, result.groups).gap_meaning
         + " The flips are simulated: nobody has checked these labels.",
         *(f"Notice: {notice.message}" for notice in result.notices),

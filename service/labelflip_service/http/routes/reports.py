@@ -38,7 +38,7 @@ HEADERS = {
 
 class ReportQuery(Options):
     compare: list[str] = Field(default=[], max_length=9)
-    """Other jobs to draw with this one. They need the same dataset, label, group, metric and tolerance."""
+    """Other jobs to draw with this one. They need the same dataset, label, group, metric and goal."""
 
 
 @router.get("/v1/jobs/{job_id}/report", tags=["jobs"], responses=documented(404, 409), **_PAGE)
