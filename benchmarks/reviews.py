@@ -1,234 +1,256 @@
-"""How many reviews it takes to undo planted label errors, and how fast the service answers a reviewer.
+"""How near reviews come to the true labels' gap, what their interval covers, and how fast they answer.
 
-    LABELFLIP_TEST_DATA=FOLDER python -m benchmarks.reviews [--latency]
+    LABELFLIP_TEST_DATA=FOLDER OMP_NUM_THREADS=1 python -m benchmarks.reviews [PART ...]
 
 docs/reviews.md describes the method. Every reviewer here is simulated.
 """
 
 import argparse
 import time
+import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from itertools import chain, islice
+from concurrent.futures import ProcessPoolExecutor
+from itertools import cycle, islice, product
+from multiprocessing import get_context
+from statistics import geometric_mean
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from cleanlab.multiannotator import get_active_learning_scores
 from cleanlab.rank import get_label_quality_scores
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
+import labelflip
+from benchmarks import label_errors
 from benchmarks.common import PAPER_DATASETS, dataset_file, print_table
-from labelflip.arrays import Bools, Floats, Ints
-from labelflip.fairness.cells import PRIVILEGED, PROTECTED
-from labelflip.findings.conditions import Conditions
-from labelflip.learners.experiment import Experiment
-from labelflip.learners.logistic.solver import refit
-from labelflip.options import RankOptions
-from labelflip.problem import Problem, Role
-from labelflip.problem.build import build_problem
-from labelflip.ranking.methods import METHODS
-from labelflip.ranking.order import RankingTask
-from labelflip.review.assessment import Assessment, Assessor
-from labelflip.review.log import Standing
-from labelflip.tables.read import read_table
-from labelflip.threads import one_blas_thread
+from benchmarks.label_errors import PLANTS, VOTES, Plant, Trial
+from labelflip.results import ReviewResult
 from tests.oracle import as_array
 
-RANKINGS = ("cleanlab", "static ExpU", "review")
 BATCHES = 100  # Each holds 1% of the training rows.
-EARLY_BATCHES = 10
+MEASURED = slice(9, 50)  # After 10% to 50% of the rows.
+MOST_ROWS = 6_000
 UNDONE = 0.8
-TEST_SHARE = 0.2
-
-Random = np.random.Generator
+ACTIVELAB_BATCHES = 10  # It refits after this many.
 
 
-def planted_bias(clean: Experiment, random: Random) -> Bools:
-    problem = clean.problem
-    group, favorable = problem.group[clean.train], problem.favorable[clean.train]
-    chance = 0.3 * ((group == PROTECTED) & favorable) + 0.1 * ((group == PRIVILEGED) & ~favorable)
-    return np.not_equal(random.random(len(group)) < chance, random.random(len(group)) < 0.02)
+def batch_sizes(trial: Trial, batches: int = BATCHES) -> list[int]:
+    return np.diff(np.arange(batches + 1) * len(trial.is_wrong) // batches).tolist()
 
 
-def uniform_noise(clean: Experiment, random: Random) -> Bools:
-    return random.random(len(clean.train)) < 0.1
+def review(
+    trial: Trial, batches: int = BATCHES, slips: float = 0, **options: object
+) -> Iterator[ReviewResult]:
+    """The result after each batch. Three reviewers take turns, and give the true label unless they slip."""
+    running = labelflip.Review(trial.frame, **trial.request, **options)
+    random = np.random.default_rng([trial.request["seed"], 2])
+    for size, reviewer in zip(
+        batch_sizes(trial, batches), cycle(["simulated 1", "simulated 2", "simulated 3"])
+    ):
+        rows = running.next_batch(size, reviewer=reviewer)["index"].to_numpy()
+        answers = trial.truth[rows] ^ (random.random(len(rows)) < slips)
+        yield running.record(
+            {"index": row, "label": answer, "reviewer": reviewer}
+            for row, answer in zip(rows, answers, strict=True)
+        )
 
 
-def near_the_boundary(clean: Experiment, random: Random) -> Bools:
-    """Half of the 30% of rows that the clean model is least sure of."""
-    sureness = np.abs(clean.influence.log_odds)
-    errors: Bools = (sureness <= np.quantile(sureness, 0.3)) & (random.random(len(sureness)) < 0.5)
-    return errors
+def out_of_fold(trial: Trial, labels: np.ndarray) -> np.ndarray:
+    """Five-fold probabilities from the review's own model, as cleanlab asks for."""
+    learner = trial.noisy.learner
+    features = as_array(learner.objective.design)[learner.pattern, 1:]
+    folds = StratifiedKFold(5, shuffle=True, random_state=trial.request["seed"])
+    model = LogisticRegression(solver="newton-cholesky")
+    return cross_val_predict(model, features, labels, cv=folds, method="predict_proba")
 
 
-def biased_near_the_boundary(clean: Experiment, random: Random) -> Bools:
-    """Those of them that go against the protected group or for the privileged one."""
-    exposed: Bools = (clean.problem.group[clean.train] == PROTECTED) == clean.problem.favorable[clean.train]
-    return exposed & near_the_boundary(clean, random)
+def in_order(trial: Trial, order: np.ndarray) -> Iterator[float]:
+    return (trial.soft_gap(order[:end]) for end in np.cumsum(batch_sizes(trial)))
 
 
-def one_subgroup(clean: Experiment, random: Random) -> Bools:
-    """60% of the protected group's favourable labels, where one condition, drawn at random, is met."""
-    problem, train = clean.problem, clean.train
-    exposed = (problem.group[train] == PROTECTED) & problem.favorable[train]
-    conditions = Conditions.of(problem.features, train)
-    assert conditions is not None
-    shares = conditions.sums(exposed[:, None] / exposed.sum())[:, 0]
-    subgroup = conditions.meets(random.choice(np.flatnonzero((shares >= 0.15) & (shares <= 0.4))), train)
-    return exposed & subgroup & (random.random(len(train)) < 0.6)
+def at_random(trial: Trial) -> Iterator[float]:
+    return in_order(trial, np.random.default_rng([trial.request["seed"], 3]).permutation(len(trial.is_wrong)))
 
 
-@dataclass(frozen=True)
-class Scenario:
-    name: str
-    plant: Callable[[Experiment, Random], Bools]
-    reviewer_error: float = 0.0
-
-
-SCENARIOS = (
-    Scenario("planted bias", planted_bias),
-    Scenario("planted bias, reviewer wrong 10% of the time", planted_bias, 0.1),
-    Scenario("one subgroup", one_subgroup),
-    Scenario("near the boundary, biased", biased_near_the_boundary),
-    Scenario("near the boundary, both ways", near_the_boundary),
-    Scenario("uniform noise", uniform_noise),
-)
-
-
-@dataclass(frozen=True)
-class Trial:
-    """One table with planted errors. Its arrays have an entry for each training row."""
-
-    assessor: Assessor
-    truth: Bools
-    clean_gap: float
-    static_orders: list[Ints]
-
-    @classmethod
-    def of(cls, clean: Experiment, options: RankOptions, errors: Bools, seed: int) -> "Trial":
-        favorable = clean.problem.favorable.copy()
-        truth = favorable[clean.train]
-        favorable[clean.train] = truth ^ errors
-        assessor = Assessor.of(replace(clean.problem, favorable=favorable), options)
-        noisy = assessor.experiment
-        orders = [
-            cleanlab_order(noisy, seed),
-            METHODS["expu"].rank(RankingTask(noisy, options, lambda _: None)).order,
-        ]
-        return cls(assessor, truth, soft_test_gaps(clean, clean.influence.fit.theta)[0], orders)
-
-    def static_gaps(self, order: Ints, answers: Bools) -> Iterator[float]:
-        """The test rows' soft gap after each batch."""
-        noisy = self.assessor.experiment
-        changes = answers != noisy.labels
-        for ends in np.array_split(batch_ends(len(order)), 20):
-            sums = [noisy.learner.label_sums(order[:end][changes[order[:end]]]) for end in ends]
-            thetas = refit(noisy.learner.objective, np.column_stack(sums), noisy.learner.baseline, 1e-3)
-            yield from soft_test_gaps(noisy, thetas)
-
-    def review_gaps(self, answers: Bools) -> Iterator[float]:
-        noisy = self.assessor.experiment
-        labels, is_judged = noisy.labels, np.zeros(len(answers), dtype=bool)
-
-        def assess() -> Assessment:
-            said, shown = answers[is_judged], labels[is_judged]
-            rows = noisy.train[is_judged]
-            return self.assessor.assess(Standing(rows, said, shown, said != shown, rows[:0]))
-
-        assessment = assess()
-        for size in np.diff(batch_ends(len(answers)), prepend=0):
-            is_judged[assessment.order[:size]] = True
-            assessment = assess()
-            yield soft_test_gaps(noisy, assessment.model.fit.theta)[0]
-
-    def score(self, gaps: Iterator[float]) -> tuple[float, float]:
-        """The percentage of rows reviewed when the share UNDONE of the planted change is first undone, read
-        off between two batches; and how far the gap has closed after the early batches, in points."""
-        noisy = self.assessor.experiment
-        start, before = soft_test_gaps(noisy, noisy.influence.fit.theta)[0], 0.0
-        early = list(islice(gaps, EARLY_BATCHES))
-        closed = 100 * (abs(start) - abs(early[-1]))
-        for batch, gap in enumerate(chain(early, gaps)):
-            undone = (gap - start) / (self.clean_gap - start)
-            if undone >= UNDONE:
-                return 100 * (batch + (UNDONE - before) / (undone - before)) / BATCHES, closed
-            before = undone
-        return 100.0, closed
-
-    def scores(self, answers: Bools) -> list[tuple[float, float]]:
-        """For each of RANKINGS."""
-        runs = [
-            *(self.static_gaps(order, answers) for order in self.static_orders),
-            self.review_gaps(answers),
-        ]
-        return [self.score(gaps) for gaps in runs]
-
-
-def batch_ends(rows: int) -> Ints:
-    return np.arange(1, BATCHES + 1) * rows // BATCHES
-
-
-def soft_test_gaps(experiment: Experiment, thetas: Floats) -> list[float]:
-    test = experiment.evaluations[1]
-    return test.fairness.gap(experiment.learner.tallier(test).tally(thetas).soft).tolist()
-
-
-def cleanlab_order(noisy: Experiment, seed: int) -> Ints:
-    """Its default score, self-confidence, on five-fold out-of-sample probabilities of the same model."""
-    features, labels = (
-        as_array(noisy.learner.objective.design)[noisy.learner.pattern, 1:],
-        noisy.labels.astype(int),
+def by_cleanlab(trial: Trial) -> Iterator[float]:
+    labels = trial.noisy.labels.astype(int)
+    return in_order(
+        trial, np.argsort(get_label_quality_scores(labels, out_of_fold(trial, labels)), kind="stable")
     )
-    model = LogisticRegression(C=noisy.options.model.C, solver="newton-cholesky")
-    folds = StratifiedKFold(5, shuffle=True, random_state=seed)
-    probabilities = cross_val_predict(model, features, labels, cv=folds, method="predict_proba")
-    return np.argsort(get_label_quality_scores(labels, probabilities), kind="stable")
 
 
-def measure(problem: Problem, options: RankOptions, seed: int, scenarios: list[Scenario]) -> Floats:
-    """Both scores, by scenario and ranking."""
-    is_test = np.random.default_rng([seed, 0]).random(len(problem.role)) < TEST_SHARE
-    clean = Experiment.of(replace(problem, role=np.where(is_test, Role.TEST, Role.TRAIN)), options)
-    trials = {
-        plant: Trial.of(clean, options, plant(clean, np.random.default_rng([seed, 1])), seed)
-        for plant in {scenario.plant for scenario in scenarios}
-    }
-    slips = np.random.default_rng([seed, 2]).random(len(clean.train))
-    runs = [(trials[scenario.plant], slips < scenario.reviewer_error) for scenario in scenarios]
-    return np.array([trial.scores(trial.truth ^ slipped) for trial, slipped in runs])
+def by_activelab(trial: Trial) -> Iterator[float]:
+    """The uploaded labels are one annotator's, and the verdicts another's. No row goes out twice."""
+    truth, reviewed = trial.truth[trial.noisy.train], np.zeros(0, dtype=int)
+    for number, size in enumerate(batch_sizes(trial)):
+        if number % ACTIVELAB_BATCHES == 0:
+            votes = np.column_stack([trial.noisy.labels, np.full(len(truth), np.nan)])
+            votes[reviewed, 1] = truth[reviewed]
+            labels = np.where(np.isnan(votes[:, 1]), votes[:, 0], votes[:, 1]).astype(int)
+            with warnings.catch_warnings(action="ignore"):
+                scores, _ = get_active_learning_scores(
+                    votes[:, : 1 + bool(number)], out_of_fold(trial, labels)
+                )
+        scores[reviewed] = np.inf
+        reviewed = np.append(reviewed, np.argsort(scores, kind="stable")[:size])
+        yield trial.soft_gap(reviewed)
 
 
-def print_counts(names: list[str], scenarios: list[Scenario], seeds: range) -> None:
-    results = []
-    for name in names:
-        path, request = dataset_file(name)
-        options = RankOptions(**request, method="expu")
-        problem = build_problem(read_table(path), options)
-        with one_blas_thread():
-            results.append([measure(problem, options, seed, scenarios) for seed in seeds])
-    print(
-        f"The % of rows reviewed to undo {UNDONE:.0%} of the planted change, as the mean ± standard error of "
-        f"{len(seeds)} seeds.\nClosed: points of soft gap after {EARLY_BATCHES}% of rows, in the same order."
+def by_review(trial: Trial, **options: object) -> Iterator[float]:
+    return (result.current.test.soft_gap for result in review(trial, **options))
+
+
+def toward_parity(trial: Trial) -> Iterator[float]:
+    return by_review(trial, aim="parity", audit_share=0)
+
+
+ORDERS = {
+    "random order": at_random,
+    "cleanlab": by_cleanlab,
+    "ActiveLab": by_activelab,
+    "`aim: parity`": toward_parity,
+    "review": by_review,
+}
+
+
+def each(task: Callable, cases: list[tuple]) -> np.ndarray:
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+        return np.array(list(pool.map(task, *zip(*cases, strict=True))), dtype=float)
+
+
+def _trial(name: str, plant: Plant | None, seed: int, most_rows: int | None = MOST_ROWS) -> Trial:
+    return Trial.voted(name, seed) if plant is None else Trial.planted(name, plant, seed, most_rows)
+
+
+def _distances(name: str, plant: Plant | None, seed: int) -> list[float]:
+    trial = _trial(name, plant, seed)
+    gaps = [list(islice(order(trial), MEASURED.start, MEASURED.stop)) for order in ORDERS.values()]
+    return (100 * np.abs(np.array(gaps) - trial.true_gap).mean(axis=1)).tolist()
+
+
+def distance(seeds: range) -> None:
+    """Points from the true labels' soft gap, averaged from 10% to 50% reviewed."""
+    planted = each(
+        _distances, [(name, plant, seed) for plant, name, seed in product(PLANTS, PAPER_DATASETS, seeds)]
     )
-    # By scenario, score, dataset, ranking and seed.
-    for scenario, (percents, closed) in zip(scenarios, np.transpose(results, (2, 4, 0, 3, 1)), strict=True):
-        means, errors = percents.mean(axis=2), percents.std(axis=2, ddof=1) / np.sqrt(len(seeds))
-        savings = means[:, :2] / means[:, 2:]
-        rows = [
+    voted = each(_distances, [(name, None, seed) for name, seed in product(VOTES, seeds)])
+    means = [
+        *planted.reshape(len(PLANTS), -1, len(ORDERS)).mean(axis=1),
+        *voted.reshape(len(VOTES), -1, len(ORDERS)).mean(axis=1),
+    ]
+    names = [*(plant.__name__.replace("_", " ") for plant in PLANTS), *VOTES, "mean"]
+    rows = zip(names, [*means, np.mean(means, axis=0)], strict=True)
+    print_table(["errors", *ORDERS], ([name, *(f"{mean:.2f}" for mean in row)] for name, row in rows))
+
+
+def _percent_to_undo(trial: Trial, gaps: Iterator[float]) -> float:
+    start, before = trial.soft_gap(np.zeros(0, dtype=int)), 0.0
+    for batch, gap in enumerate(gaps):
+        if (undone := (gap - start) / (trial.true_gap - start)) >= UNDONE:
+            return 100 * (batch + (UNDONE - before) / (undone - before)) / BATCHES
+        before = undone
+    return 100.0
+
+
+def _percents(name: str, seed: int) -> list[float]:
+    trial = _trial(name, label_errors.planted_bias, seed, None)
+    # ActiveLab takes many minutes on the larger tables.
+    return [_percent_to_undo(trial, order(trial)) for order in ORDERS.values() if order is not by_activelab]
+
+
+def undo(seeds: range) -> None:
+    """The % of rows reviewed until 80% of a planted bias is undone, on the whole tables."""
+    means = (
+        each(_percents, list(product(PAPER_DATASETS, seeds)))
+        .reshape(len(PAPER_DATASETS), len(seeds), -1)
+        .mean(axis=1)
+    )
+    rows = [*zip(PAPER_DATASETS, means, strict=True), ("geometric mean", [*map(geometric_mean, means.T)])]
+    print_table(
+        ["table", *(name for name in ORDERS if name != "ActiveLab"), "fewer than cleanlab"],
+        ([name, *(f"{mean:.1f}" for mean in row), f"{row[1] / row[-1]:.2f}x"] for name, row in rows),
+    )
+
+
+def _covers(name: str, plant: Plant | None, seed: int, rows: int) -> tuple[float, float]:
+    """Whether the interval holds the truth, and its half-width, from a batch chosen at random on."""
+    trial = _trial(name, plant, seed, rows)
+    first = np.random.default_rng([seed, 4]).integers(1, 10)
+    bias = next(result.label_bias for result in islice(review(trial, 20), first, None) if result.label_bias)
+    low, high = bias.interval
+    return low - 1e-9 <= trial.true_label_gap <= high + 1e-9, 50 * (high - low)
+
+
+def interval(seeds: range) -> None:
+    """How often the interval covers the true labels' gap."""
+    many = range(3 * seeds.start, 3 * seeds.stop)
+    kinds = {
+        f"{plant.__name__.replace('_', ' ')}, {rows:,} rows": [
+            (name, plant, seed, rows) for name, seed in product(("compas", "acs_small"), many)
+        ]
+        for plant, rows in product((*PLANTS, label_errors.rare_errors), (500, 4_000))
+    } | {"real votes": [(name, None, seed, 0) for name, seed in product(VOTES, many)]}
+    found = each(_covers, [case for cases in kinds.values() for case in cases])
+    parts = [*np.split(found, np.cumsum([len(cases) for cases in kinds.values()])[:-1]), found]
+    print_table(
+        ["errors", "runs", "covered", "points each side"],
+        (
+            [name, len(part), f"{part[:, 0].mean():.1%}", f"{part[:, 1].mean():.1f}"]
+            for name, part in zip([*kinds, "all"], parts, strict=True)
+        ),
+    )
+
+
+def _at_the_stop(name: str, plant: Plant, seed: int, slips: float, confirmations: int) -> list[float]:
+    trial = _trial(name, plant, seed)
+    for batches, result in enumerate(review(trial, slips=slips, confirmations=confirmations), 1):  # noqa: B007
+        if result.stop.recommended:
+            break
+    moved = abs(result.current.validation.gap - result.baseline.validation.gap)
+    return [batches, 100 * moved, 100 * abs(result.current.test.soft_gap - trial.true_gap)]
+
+
+def stopping(seeds: range) -> None:
+    """Where reviews are when stopping is first advised."""
+    cases = [
+        (label_errors.no_errors, 0.1, 2),
+        (label_errors.no_errors, 0.1, 1),
+        *((plant, 0, 1) for plant in PLANTS),
+    ]
+    found = each(
+        _at_the_stop,
+        [
+            (name, plant, seed, *rest)
+            for plant, *rest in cases
+            for name, seed in product(PAPER_DATASETS, seeds)
+        ],
+    )
+    print_table(
+        [
+            "errors",
+            "slips",
+            "confirmations",
+            "% reviewed",
+            "gap moved, mean",
+            "and most",
+            "from the true gap",
+        ],
+        (
             [
-                name,
-                *(f"{mean:.1f} ± {error:.1f}" for mean, error in zip(means[at], errors[at], strict=True)),
-                *(f"{times:.2f}x" for times in savings[at]),
-                " / ".join(f"{points:.1f}" for points in closed[at].mean(axis=1)),
+                plant.__name__,
+                *rest,
+                *(
+                    f"{figure:.1f}"
+                    for figure in (*runs[:, :2].mean(axis=0), runs[:, 1].max(), runs[:, 2].mean())
+                ),
             ]
-            for at, name in enumerate(names)
-        ]
-        overall = np.exp(np.log(savings).mean(axis=0))
-        rows.append(["geometric mean", "", "", "", *(f"{times:.2f}x" for times in overall), ""])
-        print_table([scenario.name, *RANKINGS, "vs cleanlab", "vs ExpU", "closed"], rows)
+            for (plant, *rest), runs in zip(cases, np.split(found, len(cases)), strict=True)
+        ),
+    )
 
 
-def print_latency(rounds: int) -> None:
+def latency(rounds: int = 30) -> None:
     """On adult, with batches of 1%, against a server with default settings. A fifth of the labels change."""
     from tests.support.client import expect
     from tests.support.processes import Api
@@ -252,25 +274,24 @@ def print_latency(rounds: int) -> None:
     median, slowest = 1000 * np.quantile(seconds, [0.5, 1])
     print(
         f"adult, {size['size']} verdicts and the next batch, {rounds} rounds: "
-        f"median {median:.0f} ms, slowest {slowest:.0f} ms (target: under 300 ms)"
+        f"median {median:.0f} ms, slowest {slowest:.0f} ms"
     )
 
 
 def main() -> None:
-    by_name = {scenario.name: scenario for scenario in SCENARIOS}
-    parser = argparse.ArgumentParser(description="Counts the reviews that undo planted label errors.")
-    parser.add_argument("--datasets", nargs="+", choices=PAPER_DATASETS, default=list(PAPER_DATASETS))
-    parser.add_argument("--errors", nargs="+", choices=list(by_name), default=list(by_name))
-    parser.add_argument("--seeds", type=int, default=10, help="how many; at least 2")
+    parts = {part.__name__: part for part in (distance, undo, interval, stopping)} | {
+        "latency": lambda _: latency()
+    }
+    parser = argparse.ArgumentParser(description="Measures reviews against known true labels.")
+    parser.add_argument(
+        "parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}; by default, all"
+    )
+    parser.add_argument("--seeds", type=int, default=8, help="how many")
     parser.add_argument("--first-seed", type=int, default=0)
-    parser.add_argument("--latency", action="store_true", help="time verdicts and batches over HTTP instead")
-    parser.add_argument("--rounds", type=int, default=30, help="for --latency")
     given = parser.parse_args()
-    if given.latency:
-        print_latency(given.rounds)
-    else:
-        seeds = range(given.first_seed, given.first_seed + given.seeds)
-        print_counts(given.datasets, [by_name[name] for name in given.errors], seeds)
+    for name in given.parts or parts:
+        print(f"\n## {name}")
+        parts[name](range(given.first_seed, given.first_seed + given.seeds))
 
 
 if __name__ == "__main__":

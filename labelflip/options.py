@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, model_validator
 
 Value = bool | int | float | str
 Method = Literal["random", "entropy", "imp_if", "massaging", "retrain", "expu", "fewest_flips", "least_harm"]
@@ -11,9 +11,11 @@ ModelKind = Literal["logistic", "boosted_trees", "random_forest", "neural_networ
 Metric = Literal[
     "statistical_parity", "equal_opportunity", "predictive_equality", "equalized_odds", "predictive_parity"
 ]
+Aim = Literal["bias", "parity"]
 FileFormat = Literal["csv", "parquet"]
 Separator = Literal[",", ";", "|", "tab"]
 Values = Annotated[list[Value], Field(min_length=1)]
+Reviewer = Annotated[str, Field(max_length=255)] | int
 _TOLERANCE = 0.01
 
 
@@ -149,6 +151,8 @@ class ProblemOptions(Options):
     """Which rows train, steer and test. Without one, every labelled row is ranked."""
     id_column: str | None = None
     """A column of unique ids, given back with each ranked row."""
+    prediction_column: str | None = None
+    """Your own out-of-fold probability of a favourable label: evidence of wrong labels, never a feature."""
     features: list[str] | None = None
     """The only columns to use as features; by default, every usable one."""
     exclude: list[str] = []
@@ -205,8 +209,30 @@ class RankOptions(ProblemOptions):
         return self
 
 
+class ReviewOptions(ProblemOptions):
+    """A problem, and how to review its labels."""
+
+    aim: Aim = "bias"
+    """`bias` undoes what label errors do to the gap, in either direction. `parity` only ever closes it."""
+    audit_share: float = Field(default=0.08, ge=0, le=1)
+    """The share of each batch that is drawn at random, to measure the errors."""
+    confirmations: int = Field(default=1, ge=1, le=9)
+    """How many reviewers must agree before a label changes."""
+
+
+def _known_encoding(encoding: str) -> str:
+    try:
+        "a".encode(encoding)
+    except (LookupError, ValueError):
+        raise ValueError("not a known text encoding; try utf-8, cp1252 or utf-16") from None
+    return encoding
+
+
+Encoding = Annotated[str, AfterValidator(_known_encoding)]
+
+
 class ReadOptions(Options):
-    encoding: str | None = None
+    encoding: Encoding | None = None
     """The text encoding, such as cp1252. By default UTF-8, or what a byte-order mark says."""
     separator: Separator | None = None
     """What stands between the cells of a CSV file. By default, the one that gives even rows."""
@@ -226,15 +252,6 @@ class ReadOptions(Options):
     """With item_column: the column that holds the annotator's label."""
     time_column: str | None = None
     """With item_column: when each annotation was made. Without it, a later row is a later annotation."""
-
-    @field_validator("encoding")
-    @classmethod
-    def _is_a_text_encoding(cls, encoding: str | None) -> str | None:
-        try:
-            "a".encode("utf-8" if encoding is None else encoding)
-        except (LookupError, ValueError):
-            raise ValueError("not a known text encoding; try utf-8, cp1252 or utf-16") from None
-        return encoding
 
     @model_validator(mode="after")
     def _names_items_and_labels_together(self) -> Self:
@@ -280,10 +297,13 @@ class Verdict(Options):
     label: Value | None = None
     """The label that the reviewer holds to be right, changed or not."""
     abstain: bool = False
-    """In place of `label`: retires the row unjudged."""
-    reviewer: Annotated[str, Field(max_length=255)] | int | None = None
+    """In place of `label`: gives no answer, and withdraws this reviewer's earlier one."""
+    adjudicate: bool = False
+    """Settles the row, whatever other reviewers say."""
+    reviewer: Reviewer | None = None
+    """Who gave it. All verdicts without one count as one reviewer's."""
     decided_at: AwareDatetime | None = None
-    """When the reviewer decided, with a time zone. Only a verdict that has this can replace another."""
+    """When the reviewer decided, with a time zone. Of one reviewer's verdicts on a row, the latest counts."""
     note: str | None = Field(default=None, max_length=10_000)
 
     @model_validator(mode="after")
@@ -300,3 +320,5 @@ class BatchRequest(Options):
     """The most rows to hand out."""
     lease_seconds: float = Field(default=3600, gt=0, le=30 * 86_400)
     """How long nobody else is handed them."""
+    reviewer: Reviewer | None = None
+    """Whom the batch is for. It then holds no row that they have judged."""

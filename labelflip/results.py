@@ -9,6 +9,7 @@ from labelflip.errors import ConflictError, OptionsError
 from labelflip.options import Metric, Value
 
 Interval = tuple[float, float]
+LEAST_AUDITED = 15  # With fewer rows, there is no `label_bias`.
 OtherModel = Literal["without_group", "boosted_trees"]
 
 
@@ -177,13 +178,13 @@ class Result(Record):
     subgroups: list[Subgroup]
     proxies: list[Proxy]
     conclusion: Conclusion | None = None
-    """Null only in a job that version 0.1 stored, as is `side_effects`."""
+    """Absent only from a job that version 0.1 stored, as is `side_effects`."""
     side_effects: SideEffects | None = None
     timings: dict[str, float]
     """Seconds by stage. Stages can overlap."""
 
 
-StopReason = Literal["tolerance_reached", "unlikely_to_help", "no_rows_left"]
+StopReason = Literal["bias_removed", "tolerance_reached", "unlikely_to_help", "no_rows_left"]
 
 
 class ReviewPoint(Point):
@@ -200,7 +201,41 @@ class Advice(Record):
     """Why to stop; null while reviewing should go on."""
     message: str
     expected_gain: float
-    """To first order, how far the soft gap should close on reviewing a further tenth of the training rows."""
+    """To first order, how far the soft gap should close on reviewing a further tenth of the training rows.
+    It is never more than the gap."""
+    reviews_left: int | None = None
+    """About how many more verdicts it should take until stopping is advised."""
+
+
+class ErrorRates(Record):
+    """Of one group's labels as uploaded. Null until the audit has drawn such a label."""
+
+    wrongly_unfavorable: float | None
+    """The share of its unfavourable labels that are wrong."""
+    wrongly_favorable: float | None
+    """The share of its favourable labels that are wrong."""
+
+
+class LabelBias(Record):
+    """What label errors do to the gap in the training labels' own favourable rates."""
+
+    audited: int
+    """The rows drawn at random that have a verdict."""
+    between: tuple[str, str]
+    """The gap is the first group's rate minus the second's: of many, the highest and lowest as uploaded."""
+    uploaded_gap: float
+    current_gap: float
+    """With the corrections so far."""
+    estimated_gap: float
+    """If every row were reviewed."""
+    interval: Interval
+    """95% interval of `estimated_gap`."""
+    error_rates: dict[str, ErrorRates]
+
+    @property
+    def hides_gap(self) -> bool:
+        """Whether the gap is surely wider without the errors."""
+        return max(self.interval[0], -self.interval[1]) > abs(self.uploaded_gap) + 1e-9
 
 
 class ReviewResult(Record):
@@ -210,6 +245,12 @@ class ReviewResult(Record):
     """Those of them whose verdict differs from the uploaded label."""
     abstained: int
     """Rows retired without a judgement."""
+    disputed: int = 0
+    """Rows whose reviewers are tied, or that await confirmation. They keep the uploaded label meanwhile."""
+    agreement: float | None = None
+    """Of the pairs of reviewers who labelled the same row, the share who agree."""
+    label_bias: LabelBias | None = None
+    """Null until the audit can say."""
     remaining: int
     """Training rows with no verdict, whether handed out or not."""
     rows: RowCounts
@@ -252,6 +293,7 @@ class Entry(Record):
     label: Value | None
     """Null for an abstention."""
     abstain: bool
+    adjudicate: bool = False
     previous_label: Value
     """The row's label in the table that was under review when the verdict came."""
     reviewer: str | int | None
@@ -267,7 +309,7 @@ class RecordedVerdict(Entry):
     number: int
     """Its place in the order of arrival, from 1."""
     stands: bool
-    """Whether this is the verdict that counts for its row."""
+    """Whether it is its row's adjudication, or one of the votes that settle the row."""
 
 
 def flips_to_make(stop: Stop, total: int, asked: int | None, option: str = "flips") -> int:

@@ -5,7 +5,18 @@ from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 
 from pydantic import ConfigDict, Field, model_validator
 
-from labelflip.options import FileFormat, Method, Options, ProblemOptions, RankOptions, Split, Value, Verdict
+from labelflip.options import (
+    FileFormat,
+    Method,
+    Options,
+    ProblemOptions,
+    RankOptions,
+    Reviewer,
+    ReviewOptions,
+    Split,
+    Value,
+    Verdict,
+)
 from labelflip.results import ColumnInfo, Record, Result, ReviewResult
 
 Listed = TypeVar("Listed")
@@ -58,7 +69,7 @@ class JobRequest(ProblemRequest, RankOptions):
     model_config = ConfigDict(json_schema_extra={"examples": [_EXAMPLE | {"method": "imp_if"}]})
 
 
-class ReviewRequest(ProblemRequest):
+class ReviewRequest(ProblemRequest, ReviewOptions):
     """A dataset, and what must be fair in it."""
 
     model_config = ConfigDict(json_schema_extra={"examples": [_EXAMPLE]})
@@ -196,11 +207,19 @@ class BatchItem(Record):
 class BatchHead(Record):
     id: str = Field(examples=["batch_8d40c2a7f19e63b5d0a4e7c1"])
     expires_at: datetime
+    reviewer: Reviewer | None = None
+    verdicts: int = 0
+    """How many verdicts the review had when the batch was made."""
+
+
+class BatchSummary(BatchHead):
+    created_at: datetime
+    size: int
 
 
 class Batch(BatchHead):
     items: list[BatchItem]
-    """Best first. Empty if every row has a verdict or is handed out."""
+    """Best first, with the audit's draws among them. Empty if no row is free."""
 
 
 class VerdictsRequest(Options):
@@ -216,6 +235,12 @@ class TableQuery(Options):
 class CorrectedQuery(TableQuery):
     flips: int | None = Field(default=None, ge=0)
     """How many labels to flip, from the top of the ranking; by default, as many as at the stop."""
+
+
+class SheetQuery(Options):
+    format: Literal["csv", "xlsx"] = "csv"
+    labels: bool = False
+    """Show each row's label as uploaded. By default it is left out, so that it cannot sway the reviewer."""
 
 
 class PageQuery(Options):

@@ -1,10 +1,12 @@
 import os
 import secrets
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import pytest
 from sqlalchemy import create_engine, make_url
 
+import labelflip
 from tests.support.processes import Api, RedisServer
 from tests.support.real_data import real_dataset
 
@@ -79,3 +81,17 @@ def store(tmp_path, database_url, storage_url):
         Settings(data_dir=tmp_path / "data", database_url=database_url, storage_url=storage_url)
     ) as opened:
         yield opened
+
+
+@pytest.fixture
+def served(api):
+    with labelflip.Client(api.url) as client:
+        yield client
+
+
+@pytest.fixture(params=["local", "served"])
+def either(request):
+    """`rank` and `review`, with no server and then through the client."""
+    if request.param == "local":
+        return SimpleNamespace(rank=labelflip.rank, review=labelflip.Review)
+    return request.getfixturevalue("served")

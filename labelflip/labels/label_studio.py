@@ -33,11 +33,10 @@ def annotation_rows(task: dict[str, Any], position: int) -> Iterator[dict[str, A
             annotation for annotation in task["annotations"] if not annotation.get("was_cancelled")
         ]
         for annotation in annotations or [{}]:
-            author = annotation.get("completed_by")
             added = {
                 **dict(_answers(annotation.get("result") or [])),
                 **dict.fromkeys(BOOKKEEPING),
-                ANNOTATOR: author.get("id") if isinstance(author, dict) else author,
+                ANNOTATOR: user_id(annotation.get("completed_by")),
                 ANNOTATION: annotation.get("id"),
                 TIME: annotation.get(TIME) or annotation.get("created_at"),
             }
@@ -48,6 +47,11 @@ def annotation_rows(task: dict[str, Any], position: int) -> Iterator[dict[str, A
             "invalid_task",
             f"The record at index {position} is not a whole Label Studio task. Export the project again.",
         ) from None
+
+
+def user_id(user: Any) -> Any:
+    """Some exports give a user as an object, and others as its id."""
+    return user.get("id") if isinstance(user, dict) else user
 
 
 def plain_names(names: Collection[str]) -> list[str]:

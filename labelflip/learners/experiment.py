@@ -93,6 +93,14 @@ class Experiment:
         """The probability that the model gives to the other label of each training row, before any flip."""
         return np.asarray(self.predicted[self.train, 1 - self.labels])
 
+    @cached_property
+    def doubt(self) -> Floats:
+        """`probability_wrong`, but by the caller's own prediction wherever there is one."""
+        if self.problem.prediction is None:
+            return self.probability_wrong
+        own = abs(self.labels - self.problem.prediction[self.train])
+        return np.where(np.isnan(own), self.probability_wrong, own)
+
     @property
     def probability_right(self) -> Floats:
         """One minus `probability_wrong`, with no digits lost where that is nearly 1."""

@@ -15,7 +15,7 @@ from labelflip.library.rank import rank
 from labelflip.library.review import Review
 from labelflip.library.served import ServedOutcome, ServedReview, items_frame
 from labelflip.library.uploaded import upload
-from labelflip.options import ProblemOptions, RankOptions
+from labelflip.options import RankOptions, ReviewOptions
 
 Parameters = ParamSpec("Parameters")
 Served = TypeVar("Served")
@@ -102,7 +102,7 @@ class Client:
     @_called_like(Review)
     def review(self, arguments: dict[str, Any]) -> ServedReview:
         """As `labelflip.Review`, under the service's limits. It uploads the tables, and starts the review."""
-        options, previous = options_in(arguments, ProblemOptions), arguments.get("previous")
+        options, previous = options_in(arguments, ReviewOptions), arguments.get("previous")
         if previous is not None and not isinstance(previous, ServedReview):
             raise OptionsError("cannot_carry_over", "previous must be a review on the same service.")
         if previous is not None and previous.options.id_column is None:

@@ -87,6 +87,7 @@ def rank(
     min_ratio: float | None = None,
     split: Split | Mapping[str, Any] | None = None,
     id_column: str | None = None,
+    prediction_column: str | None = None,
     features: Sequence[str] | None = None,
     exclude: Sequence[str] = (),
     categorical: Sequence[str] = (),

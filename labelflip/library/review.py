@@ -16,15 +16,17 @@ from labelflip.errors import OptionsError
 from labelflip.library.frames import Frame, Original, TableLike, as_polars
 from labelflip.library.inputs import Inputs, open_file, options_in
 from labelflip.library.notebook import Reported, with_notices
-from labelflip.library.saved import Hold, ReviewState, read_review, save_review, write_review
+from labelflip.library.saved import ReviewState, read_review, save_review, write_review
 from labelflip.options import (
     DEFAULT_LIMITS,
+    Aim,
     BatchRequest,
     Group,
     Label,
     Metric,
     Model,
-    ProblemOptions,
+    Reviewer,
+    ReviewOptions,
     Separator,
     Split,
     Verdict,
@@ -33,10 +35,12 @@ from labelflip.report import review_report
 from labelflip.report.review import review_answer
 from labelflip.results import Entry, Notice, RecordedVerdict, ReviewResult
 from labelflip.review.assessment import Assessor
-from labelflip.review.log import LOG_SCHEMA, Standing, audit_trail, numbered, standing
+from labelflip.review.audit import Draws
+from labelflip.review.batches import Hold, deal, held, make_offer
+from labelflip.review.log import LOG_SCHEMA, audit_trail, numbered, standing_corrections
 from labelflip.review.previous import check_continues, inherit_verdicts
 from labelflip.review.roster import Roster, corrections
-from labelflip.review.summary import best_rows, continued, summarise
+from labelflip.review.summary import continued, summarise
 from labelflip.tables.read import is_pandas
 from labelflip.tables.write import corrected_table
 from labelflip.wire import BatchItem, VerdictsRequest
@@ -48,7 +52,7 @@ _BATCH_ONLY = BatchItem.model_fields.keys() - Verdict.model_fields.keys()
 class BaseReview(Reported):
     """What a review can do, whether it runs here or on a service."""
 
-    options: ProblemOptions
+    options: ReviewOptions
     _original: Original
 
     @property
@@ -61,14 +65,16 @@ class BaseReview(Reported):
     def verdicts(self) -> list[RecordedVerdict]:
         """The audit trail: every verdict, replaced or not, in order of arrival."""
 
-    def next_batch(self, size: int = 50, lease_seconds: float = 3600) -> pl.DataFrame:
-        """The rows most worth reviewing, best first. It is empty when no row is free.
+    def next_batch(
+        self, size: int = 50, lease_seconds: float = 3600, reviewer: Reviewer | None = None
+    ) -> pl.DataFrame:
+        """The rows most worth reviewing, with the audit's draws among them. It is empty when no row is free.
 
         Its columns are index (the row's position, as `iloc` takes it), id, score, label (as uploaded),
         suggested_label, group and probability_wrong. The rows are in no other batch until `lease_seconds`
-        have passed, or `give_back` is called.
+        have passed, or `give_back` is called. It holds no row that `reviewer` has judged.
         """
-        return self._hand_out(BatchRequest(size=size, lease_seconds=lease_seconds))
+        return self._hand_out(BatchRequest(size=size, lease_seconds=lease_seconds, reviewer=reviewer))
 
     @abstractmethod
     def give_back(self) -> None:
@@ -78,8 +84,8 @@ class BaseReview(Reported):
         """Takes all of these verdicts or none, refits, and gives the new result. It is safe to repeat.
 
         A verdict names its row by `index` or `id`, and has a `label` or `abstain`. It may have a `reviewer`,
-        a `note` and a `decided_at`, without which it cannot replace an earlier verdict on its row. A frame
-        has these as columns, and may be a batch in which the reviewers have set `label`.
+        a `note`, a `decided_at` and `adjudicate`. A frame has these as columns, and may be a batch in which
+        the reviewers have set `label`.
         """
         items: Any = verdicts
         if isinstance(verdicts, pl.DataFrame | pl.LazyFrame) or is_pandas(verdicts):
@@ -140,8 +146,8 @@ class Review(BaseReview):
         batch = review.next_batch(50)
         review.record([{"index": 7, "label": "yes", "reviewer": "r1"}])
 
-    It takes the keywords of `rank`, apart from those that choose and tune a ranking method. `previous` is a
-    review of an earlier export, whose verdicts carry over by id.
+    It takes the keywords of `rank`, apart from those that choose and tune a ranking method, and the fields
+    of `ReviewOptions`. `previous` is a review of an earlier export, whose verdicts carry over by id.
     """
 
     def __init__(
@@ -155,12 +161,16 @@ class Review(BaseReview):
         min_ratio: float | None = None,
         split: Split | Mapping[str, Any] | None = None,
         id_column: str | None = None,
+        prediction_column: str | None = None,
         features: Sequence[str] | None = None,
         exclude: Sequence[str] = (),
         categorical: Sequence[str] = (),
         text: Sequence[str] = (),
         model: Model | Mapping[str, Any] = Model(),
         seed: int = 0,
+        aim: Aim = "bias",
+        audit_share: float = 0.08,
+        confirmations: int = 1,
         previous: BaseReview | None = None,
         validation: TableLike | None = None,
         test: TableLike | None = None,
@@ -185,12 +195,12 @@ class Review(BaseReview):
         max_groups: int = DEFAULT_LIMITS.max_groups,
     ) -> None:
         arguments = dict(locals())
-        options = options_in(arguments, ProblemOptions)
+        options = options_in(arguments, ReviewOptions)
         self._open(options, Inputs.read(arguments))
         trail, notices = list[Entry](), list[Notice]()
         if previous is not None:
             trail, notices = self._inherit(previous)
-        self._notices, self._holds = notices, list[Hold]()
+        self._notices, self._holds, self._draws = notices, list[Hold](), list[Draws]()
         self._result = self._add(trail)
 
     @classmethod
@@ -204,7 +214,7 @@ class Review(BaseReview):
         state, inputs = read_review(file)
         review = cls.__new__(cls)
         review._open(state.options, inputs)
-        review._notices, review._holds = state.notices, state.holds
+        review._notices, review._holds, review._draws = state.notices, state.holds, state.draws
         review._result = continued(state.result, review._add(state.trail))
         return review
 
@@ -219,7 +229,7 @@ class Review(BaseReview):
     @property
     def verdicts(self) -> list[RecordedVerdict]:
         with self._lock:
-            return audit_trail(self._log, self._trail)
+            return audit_trail(self._log, self.options.confirmations, self._trail)
 
     def give_back(self) -> None:
         """Frees the rows that have been handed out, and that have no verdict."""
@@ -230,7 +240,7 @@ class Review(BaseReview):
         """The review as it stands: one HTML page that needs nothing else."""
         return review_report(self._result, self.options, self._inputs.provenance())
 
-    def _open(self, options: ProblemOptions, inputs: Inputs) -> None:
+    def _open(self, options: ReviewOptions, inputs: Inputs) -> None:
         self.options, self._inputs, self._original = options, inputs, inputs.original
         self._lock = Lock()  # Several threads may serve one review, as a web application's do.
         self._assessor = Assessor.of(inputs.problem(options), options)
@@ -257,8 +267,8 @@ class Review(BaseReview):
         """Nothing changes unless the refit succeeds."""
         new = numbered(self._roster.records(entries), self._log)
         log = pl.concat([self._log, pl.DataFrame(new, LOG_SCHEMA)])
-        assessment = self._assessor.assess(Standing.of(self._assessor.experiment.problem, log))
-        result = summarise(self._assessor, assessment, self._notices)
+        assessment = self._assessor.assess(log)
+        result = summarise(self._assessor, assessment, self._draws, self._notices)
         self._trail = self._trail + [Entry.model_validate_json(record["entry_json"]) for record in new]
         self._log, self._assessment = log, assessment
         return result
@@ -266,10 +276,14 @@ class Review(BaseReview):
     def _hand_out(self, request: BatchRequest) -> pl.DataFrame:
         with self._lock:
             holds = [hold for hold in self._holds if hold.expires_at > time.time()]
-            held = pl.Series([index for hold in holds for index in hold.indices], dtype=pl.Int64)
-            batch = best_rows(self._assessment, request.size, held)
-            new = Hold(expires_at=time.time() + request.lease_seconds, indices=batch["index"].to_list())
-            self._holds = [*holds, new]
+            taken = held([hold.indices for hold in holds], [hold.verdicts for hold in holds], self._log)
+            offer = make_offer(self._assessment, self._log, self._draws, taken, request, request.size)
+            dealt = deal(offer, self.options, request.size, taken)
+            assert dealt is not None  # Nobody else can have taken from the offer.
+            batch, draws = dealt
+            ends, indices = time.time() + request.lease_seconds, batch["index"].to_list()
+            self._holds = [*holds, Hold(expires_at=ends, indices=indices, verdicts=len(self._log))]
+            self._draws = [*self._draws, draws] if draws.indices else self._draws
             return batch
 
     def _record(self, request: VerdictsRequest) -> ReviewResult:
@@ -280,7 +294,8 @@ class Review(BaseReview):
     def _cells(self) -> pl.DataFrame:
         with self._lock:
             entries = [
-                self._trail[number - 1] for number in standing(self._log).filter("corrected")["number"]
+                self._trail[number - 1]
+                for number in standing_corrections(self._log, self.options.confirmations)
             ]
         return corrected_table(self._inputs.table, self.options.label.column, *corrections(entries))
 
@@ -291,6 +306,7 @@ class Review(BaseReview):
                 trail=self._trail,
                 notices=self._notices,
                 holds=self._holds,
+                draws=self._draws,
                 result=self._result,
             )
         return state, self._inputs

@@ -20,9 +20,13 @@ from labelflip.errors import OptionsError, TableError
 from labelflip.files import write_files
 from labelflip.library.frames import Original, index_like
 from labelflip.library.inputs import TABLE_ARGUMENTS, Inputs
-from labelflip.options import Limits, ProblemOptions, ReadOptions
+from labelflip.options import Limits, ReadOptions, ReviewOptions
 from labelflip.report import Source
 from labelflip.results import Entry, Notice, Record, ReviewResult
+from labelflip.review.audit import Draws
+from labelflip.review.batches import Hold
+from labelflip.review.roster import fingerprint
+from labelflip.review.upgrade import with_rulings
 from labelflip.tables.read import frame_cells, from_pandas, is_pandas
 from labelflip.tables.store import load_table, save_table
 
@@ -30,26 +34,20 @@ _STATE, _FRAME = "review.json", "frame.arrow"
 _UNREADABLE = (zipfile.BadZipFile, zlib.error, KeyError, ValueError, pl.exceptions.PolarsError)
 
 
-class Hold(Record):
-    """The rows of a batch, which are not handed out again until `expires_at`."""
-
-    expires_at: float
-    indices: list[int]
-
-
 class ReviewState(Record):
     """All of a review but its tables."""
 
-    options: ProblemOptions
+    options: ReviewOptions
     trail: list[Entry]
     notices: list[Notice]
     """What taking over a previous review's verdicts had to say."""
     holds: list[Hold]
+    draws: list[Draws] = []  # noqa: RUF012
     result: ReviewResult
 
 
 class _Contents(Record):
-    version: Literal[1]
+    version: Literal[1, 2]  # In 1, one verdict stood for each row.
     state: ReviewState
     limits: Limits
     reading: ReadOptions | None
@@ -78,7 +76,7 @@ def write_review(state: ReviewState, inputs: Inputs, file: BinaryIO) -> None:
             kind = "pandas" if is_pandas(frame) else "lazy" if isinstance(frame, pl.LazyFrame) else "polars"
             archive.writestr(_FRAME, _pandas_bytes(frame) if is_pandas(frame) else _polars_bytes(frame))
         about = {"limits": inputs.limits, "reading": inputs.original.reading, "sources": inputs.sources}
-        contents = _Contents.model_validate({"version": 1, "state": state, "frame": kind, **about})
+        contents = _Contents.model_validate({"version": 2, "state": state, "frame": kind, **about})
         archive.writestr(_STATE, contents.model_dump_json(), zipfile.ZIP_DEFLATED)
 
 
@@ -95,9 +93,12 @@ def read_review(file: BinaryIO) -> tuple[ReviewState, Inputs]:
     except _UNREADABLE:
         message = "The file is not a saved review, is damaged, or was saved by a newer labelflip."
         raise TableError("not_a_review", message) from None
-    return contents.state, Inputs(
-        tables, contents.sources, contents.limits, Original(frame, contents.reading)
-    )
+    state = contents.state
+    if contents.version == 1:
+        state = state.model_copy(
+            update={"trail": with_rulings(state.trail, [*map(fingerprint, state.trail)])}
+        )
+    return state, Inputs(tables, contents.sources, contents.limits, Original(frame, contents.reading))
 
 
 def _is_earlier(path: Path, state: ReviewState) -> bool:

@@ -12,10 +12,12 @@ from labelflip.library.frames import Original
 from labelflip.library.inputs import Inputs, options_in
 from labelflip.library.rank import Outcome
 from labelflip.library.review import BaseReview
-from labelflip.library.saved import Hold, ReviewState
+from labelflip.library.saved import ReviewState
 from labelflip.library.uploaded import Uploaded
-from labelflip.options import BatchRequest, Limits, ProblemOptions, Split
+from labelflip.options import BatchRequest, Limits, ReviewOptions, Split
 from labelflip.results import Entry, RecordedVerdict, ReviewResult
+from labelflip.review.audit import Draws
+from labelflip.review.batches import Hold
 from labelflip.wire import BatchHead, BatchItem, Page, Review, VerdictsRequest
 
 _VERDICTS_A_PAGE = 1_000
@@ -74,7 +76,7 @@ class ServedReview(BaseReview):
         self.id = review.id
         column = review.request.split and review.request.split.column
         asked = dict(review.request) | {"split": None if column is None else Split(column=column)}
-        self.options = options_in(asked, ProblemOptions)
+        self.options = options_in(asked, ReviewOptions)
         self._connection, self._path, self._upload = connection, f"/v1/reviews/{review.id}", upload
         self._original = upload.original if upload else Original(None, None)
         self._batches: dict[str, Hold] = {}
@@ -119,7 +121,7 @@ class ServedReview(BaseReview):
         answer = self._connection.call("POST", f"{self._path}/batches", request.model_dump()).content
         head, batch = BatchHead.model_validate_json(answer), items_frame([answer])
         self._batches[head.id] = Hold(
-            expires_at=head.expires_at.timestamp(), indices=batch["index"].to_list()
+            expires_at=head.expires_at.timestamp(), indices=batch["index"].to_list(), verdicts=head.verdicts
         )
         return batch
 
@@ -141,8 +143,14 @@ class ServedReview(BaseReview):
             )
         result, trail = self.result, [Entry(**dict(each)) for each in self.verdicts]
         notices = [notice for notice in result.notices if notice.code == "verdicts_not_carried"]
+        draws = Page[Draws].model_validate_json(self._connection.call("GET", f"{self._path}/draws").content)
         state = ReviewState(
-            options=self.options, trail=trail, notices=notices, holds=[*self._batches.values()], result=result
+            draws=draws.items,
+            options=self.options,
+            trail=trail,
+            notices=notices,
+            holds=[*self._batches.values()],
+            result=result,
         )
         return state, self._upload.inputs(
             Limits.model_validate(self._connection.call("GET", "/v1/limits").json(), extra="ignore")

@@ -57,6 +57,7 @@ class Problem:
     own_rows: int  # how many come from the table itself, before those of the others
     left_out: int
     notices: list[Notice]
+    prediction: Floats | None = None  # the caller's own probability of a favourable label; NaN where missing
 
     @property
     def steering(self) -> Bools:

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from labelflip.arrays import Ints
+from labelflip.arrays import Floats, Ints
 from labelflip.errors import OptionsError
 from labelflip.labels.classes import Labels
 from labelflip.options import DEFAULT_LIMITS, Label, Limits, Model, ProblemOptions
@@ -90,7 +90,22 @@ def build_problem(
         own_rows=int(np.searchsorted(rows, table.rows)),
         left_out=len(labels.codes) - len(rows),
         notices=[*disagreements, *notices],
+        prediction=None if options.prediction_column is None else _prediction(table, options, rows),
     )
+
+
+def _prediction(table: Table, options: ProblemOptions, rows: Ints) -> Floats:
+    column = table.column(options.prediction_column or "")
+    if column.name == table.column(options.label.column).name:
+        raise OptionsError("conflicting_options", "prediction_column cannot be the label column.")
+    if column.type != "number" or column.profile.strays or not column.values.is_between(0, 1).all():
+        raise OptionsError(
+            "not_probabilities",
+            f"prediction_column needs probabilities from 0 to 1, but column {quote(column.name)} holds other "
+            "values. Give each row's probability of a favourable label, or leave its cell empty.",
+        )
+    # The rows of other tables are never ranked, so they need none.
+    return np.append(column.values.cast(pl.Float64).to_numpy(), np.nan)[np.minimum(rows, table.rows)]
 
 
 def _check_classes(labels: Labels, label: Label) -> None:

@@ -67,12 +67,15 @@ def _names(table: Table, names: list[str]) -> set[str]:
 
 def _choose(table: Table, options: ProblemOptions) -> tuple[dict[str, Use], list[Notice]]:
     split_column = options.split.column if options.split else None
-    special = [options.label.column, options.id_column, split_column]
+    special = [options.label.column, options.id_column, split_column, options.prediction_column]
     reserved = _names(table, [name for name in special if name is not None])
     listed, excluded = _names(table, options.features or []), _names(table, options.exclude)
     categorical, text = _names(table, options.categorical), _names(table, options.text)
     for clash, problem in (
-        ((listed | text) & reserved, "is the label, id or split column, and so cannot be a feature"),
+        (
+            (listed | text) & reserved,
+            "is the label, id, split or prediction column, and so cannot be a feature",
+        ),
         (listed & excluded, "is in both features and exclude"),
         (categorical & text, "is in both categorical and text"),
     ):

@@ -132,7 +132,7 @@ def run_ranking(
         *(notice for other in others for notice in notices.about_carry_over(other, baseline, stop, options)),
         *([notices.NO_REHEARSAL] if rehearses and holdout is None else []),
     ]
-    rows = experiment.ranked_rows(ranking.order, ranking.scores, experiment.probability_wrong)
+    rows = experiment.ranked_rows(ranking.order, ranking.scores, experiment.doubt)
     head = rows["index"][:_HEAD_ROWS].to_list()
     result = Result(
         model=experiment.learner.title,

@@ -1,20 +1,24 @@
 """The page of one review."""
 
+import numpy as np
+
 from labelflip.options import ProblemOptions
 from labelflip.report.answer import before_and_after, describe_change, describe_gap
 from labelflip.report.charts import chart_pair, row_lines
 from labelflip.report.page import render
 from labelflip.report.provenance import Provenance
-from labelflip.report.words import Words, counted
-from labelflip.results import ReviewResult
+from labelflip.report.words import Words, counted, points
+from labelflip.results import LEAST_AUDITED, LabelBias, ReviewResult
+
+_LEAST_GAP = 0.005  # A share of less would mean nothing.
 
 
 def review_report(result: ReviewResult, options: ProblemOptions, provenance: Provenance | None = None) -> str:
     """A review's result as one HTML page."""
     words, current = Words(options, result.groups), result.current
     evidence = before_and_after(result.baseline, current, result.rows)
-    points = {point.reviewed: point for point in (*result.trajectory, current)}
-    lines = row_lines(dict(sorted(points.items())), None)
+    by_count = {point.reviewed: point for point in (*result.trajectory, current)}
+    lines = row_lines(dict(sorted(by_count.items())), None)
     return render(
         "review.html",
         words,
@@ -28,8 +32,36 @@ def review_report(result: ReviewResult, options: ProblemOptions, provenance: Pro
 
 
 def review_answer(result: ReviewResult, options: ProblemOptions) -> str:
-    """The sentence that sums a review up."""
+    """The sentences that sum a review up."""
     words = Words(options, result.groups)
+    return f"{_share_of_error(result.label_bias)} {_progress(result, words)}"
+
+
+def _share_of_error(bias: LabelBias | None) -> str:
+    if bias is None:
+        return (
+            f"How much of the gap is label error is not known until the audit has {LEAST_AUDITED} verdicts."
+        )
+    uploaded, (low, high) = bias.uploaded_gap, bias.interval
+    around = f" (95% interval {points(low)} to {points(high)})" if low < high else ""
+    detail = (
+        f"the groups' labels differ by {points(uploaded)} points as uploaded, and by "
+        f"{'about ' * (low < high)}{points(bias.estimated_gap)}{around} with every row reviewed."
+    )
+    if bias.hides_gap:
+        return f"Label error hid part of the gap: {detail}"
+    if abs(uploaded) < _LEAST_GAP:
+        return f"There was no gap in the labels for errors to explain: {detail}"
+    least, share, most = sorted(
+        float(np.clip(1 - gap / uploaded, 0, 1)) for gap in (low, bias.estimated_gap, high)
+    )
+    if least == most:
+        amount = {0.0: "None", 1.0: "All"}.get(share, f"{share:.0%}")
+        return f"{amount} of the gap was label error: {detail}"
+    return f"About {share:.0%} of the gap was label error, between {least:.0%} and {most:.0%}: {detail}"
+
+
+def _progress(result: ReviewResult, words: Words) -> str:
     evidence = before_and_after(result.baseline, result.current, result.rows)
     if not result.reviewed:
         return f"No row has been judged yet: {describe_gap(evidence, words)}."

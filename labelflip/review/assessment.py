@@ -8,100 +8,143 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import polars as pl
+from scipy.special import logit
 
 from labelflip.arrays import Bools, Floats, Ints, sigmoid
-from labelflip.errors import OptionsError
 from labelflip.fairness.metrics import Contrast, ratio
 from labelflip.findings.conditions import Conditions
 from labelflip.learners.experiment import Experiment
+from labelflip.learners.kinds import KINDS
 from labelflip.learners.logistic.influence import Influence
-from labelflip.options import ProblemOptions
-from labelflip.problem import Problem, Role
-from labelflip.ranking.order import best_first
+from labelflip.options import ReviewOptions
+from labelflip.problem import Problem
 from labelflip.results import Point
-from labelflip.review.log import Standing
+from labelflip.review.audit import Audit
+from labelflip.review.log import NEVER, Standing
 from labelflip.review.wrong_labels import Evidence, WrongLabelModel, learn
 from labelflip.threads import one_blas_thread
+
+_SUREST = 0.005  # A forest, or a rounded prediction, can claim certainty.
 
 
 @dataclass(frozen=True)
 class Assessment:
     """Arrays with an entry for each training row are in the order of `experiment.train`."""
 
+    options: ReviewOptions
     experiment: Experiment  # scored against the labels as corrected
+    audit: Audit
     verdicts: Standing
     flipped: Ints  # positions among the training rows
     model: Influence
     wrong_labels: WrongLabelModel
     probability_wrong: Floats
-    scores: Floats  # the expected gain in the soft contrast from reviewing each row
+    effects: Floats  # what correcting each row would add to the soft contrast, which rises toward parity
     is_open: Bools  # whether each row is still without a verdict
+    is_disputed: Bools
+    distance: float  # how far that contrast is from parity
+    spread: float  # the posterior standard deviation of `left`
 
     @cached_property
-    def order(self) -> Ints:
-        """The open rows, best first."""
-        rows = np.flatnonzero(self.is_open)
-        return rows[best_first(self.scores[rows])]
+    def scores(self) -> Floats:
+        """What reviewing each row is expected to add to the soft contrast."""
+        return self.probability_wrong * self.effects
+
+    @cached_property
+    def left(self) -> float:
+        """What settling every row is expected to add."""
+        return float(self.scores @ (self.is_open | self.is_disputed))
+
+    @property
+    def has_one_class(self) -> bool:
+        labels = self.experiment.truth[self.experiment.train]
+        return bool(labels.all() or not labels.any())
 
 
 @dataclass(frozen=True)
 class Assessor:
     """All of a review that does not depend on its verdicts."""
 
+    options: ReviewOptions
     experiment: Experiment
     baseline: Point
+    audit: Audit
     conditions: Conditions | None
+    outside: Floats  # for each training row, another model's log-odds of a favourable label, or NaN
 
     @classmethod
     @one_blas_thread()
-    def of(cls, problem: Problem, options: ProblemOptions) -> "Assessor":
+    def of(cls, problem: Problem, options: ReviewOptions) -> "Assessor":
         """Fits the model to the labels as uploaded. Raises ModelError if it is of no use."""
-        if options.model.kind != "logistic":
-            raise OptionsError(
-                "model_not_for_reviews",
-                "A review refits after every verdict, so its model is the logistic regression. "
-                "Leave model.kind out, and run a job on the corrected table to check your own model.",
-            )
         experiment = Experiment.of(problem, options)
+        baseline, train = experiment.baseline, experiment.train
+        outside = np.full(len(train), np.nan) if problem.prediction is None else problem.prediction[train]
+        if options.model.kind != "logistic" and np.isnan(outside).any():
+            learner = KINDS[options.model.kind](problem, options)
+            outside = np.where(
+                np.isnan(outside), learner.probabilities(experiment.labels, train)[train, 1], outside
+            )
+        conditions = Conditions.of(problem.features, np.arange(len(problem.role)))
         return cls(
-            experiment, experiment.baseline, Conditions.of(problem.features, np.arange(len(problem.role)))
+            options,
+            experiment,
+            baseline,
+            Audit.of(experiment),
+            conditions,
+            logit(outside.clip(_SUREST, 1 - _SUREST)),
         )
 
     @one_blas_thread()
-    def assess(self, verdicts: Standing) -> Assessment:
+    def assess(self, log: pl.DataFrame) -> Assessment:
         """Refits with the corrections, learns where labels are wrong, and scores the rows that are left."""
         problem, train = self.experiment.problem, self.experiment.train
-        favorable = problem.favorable.copy()
-        favorable[verdicts.rows] = verdicts.favorable
+        verdicts = Standing.of(problem, log, self.options.confirmations)
+        favorable, shown = problem.favorable.copy(), problem.favorable.copy()
+        favorable[verdicts.rows], shown[verdicts.rows] = verdicts.favorable, verdicts.was_favorable
         experiment = replace(self.experiment, truth=favorable)
         flipped = np.flatnonzero((favorable != problem.favorable)[train])
         model = experiment.influence.after(flipped) if len(flipped) else experiment.influence
-        log_odds = np.zeros(len(favorable))
-        log_odds[train] = model.log_odds
+        log_odds = np.where(np.isnan(self.outside), model.log_odds, self.outside)
 
-        trains = problem.role[verdicts.rows] == Role.TRAIN
+        is_open, is_disputed = verdicts.first_verdict[train] == NEVER, np.isin(train, verdicts.disputed)
+        wrong = np.where(is_disputed, verdicts.moved[train], (favorable != shown)[train])
+        known = np.flatnonzero(~is_open & ~np.isin(train, verdicts.abstained))
         wrong_labels = learn(
-            _evidence(problem, verdicts.rows[trains], verdicts.was_favorable[trains], log_odds),
-            (verdicts.favorable != verdicts.was_favorable)[trains],
+            _evidence(problem, train[known], shown[train[known]], log_odds[known]),
+            wrong[known],
             2 * (len(problem.groups) + 1),
             self.conditions,
         )
-        probability = wrong_labels.probability(_evidence(problem, train, problem.favorable[train], log_odds))
+        evidence = _evidence(problem, train, problem.favorable[train], log_odds)
+        probability = np.where(is_disputed, wrong, wrong_labels.probability(evidence))
 
         contrast = experiment.validation.toward_parity(model.tallies)
         effects = model.flip_effects(contrast)
         if problem.steering[train[0]]:
             effects += _outcome_effects(experiment, model, contrast)
-        is_open = np.ones(len(favorable), dtype=bool)
-        is_open[verdicts.rows] = is_open[verdicts.abstained] = False
-        scores = probability * effects
+        distance = -np.nanmax(
+            [contrast.value(each[0]) for each in (model.tallies.passed, model.tallies.soft)] + [-1]
+        )
         return Assessment(
-            experiment, verdicts, flipped, model, wrong_labels, probability, scores, is_open[train]
+            self.options,
+            experiment,
+            self.audit,
+            verdicts,
+            flipped,
+            model,
+            wrong_labels,
+            probability,
+            effects,
+            is_open,
+            is_disputed,
+            max(0.0, float(distance)),
+            wrong_labels.spread(evidence, is_open * effects * probability * (1 - probability)),
         )
 
 
 def _evidence(problem: Problem, rows: Ints, favorable: Bools, log_odds: Floats) -> Evidence:
-    return Evidence(rows, problem.cells(rows, favorable), np.where(favorable, -1, 1) * log_odds[rows])
+    return Evidence(rows, problem.cells(rows, favorable), np.where(favorable, -1, 1) * log_odds)
 
 
 def _outcome_effects(experiment: Experiment, model: Influence, contrast: Contrast) -> Floats:

@@ -35,6 +35,7 @@ class Harvest:
     def add(self, task: dict[str, Any], position: int) -> None:
         """Takes a task's annotations as verdicts, or counts why they are not."""
         rows = [row for row in label_studio.annotation_rows(task, position) if row[ANNOTATION] is not None]
+        by_id = {str(annotation.get("id")): annotation for annotation in task["annotations"]}
         self.ignored["skipped"] += len(task["annotations"]) - len(rows)
         for row in rows:
             # A task's data stays nested, so a field of the same name cannot pass for an answer.
@@ -43,11 +44,14 @@ class Harvest:
             if answers.get(self.control) is None:
                 self.ignored["no_answer"] += 1
                 continue
+            annotation = by_id[str(row[ANNOTATION])]
             try:
                 verdict = Verdict(
                     id=row[TASK],
                     label=answers[self.control],
-                    reviewer=row[ANNOTATOR],
+                    # An edited annotation keeps its first author's name.
+                    reviewer=label_studio.user_id(annotation.get("updated_by")) or row[ANNOTATOR],
+                    adjudicate=annotation.get("ground_truth") is True,
                     decided_at=row[TIME] or "",
                 )
             except ValidationError:

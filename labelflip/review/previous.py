@@ -33,7 +33,8 @@ def inherit_verdicts(
     """The whole trail of each row that the new table still has, and a notice of the other rows."""
     key = "index" if same_table else "id"
     verdicts = [
-        Verdict.model_construct(**entry.model_dump(include={key, "label", "abstain"})) for entry in trail
+        Verdict.model_construct(**entry.model_dump(include={key, "label", "abstain"}), reviewer="")
+        for entry in trail
     ]
     found = roster.resolve(verdicts, "api")
     # Carrying only part of a row's trail could bring back a verdict that had been replaced.

@@ -1,24 +1,23 @@
 """Checks verdicts against a review's rows. It needs the table's id and label columns alone."""
 
-import hashlib
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import polars as pl
-from pydantic_core import to_json
 
 from labelflip.errors import InputError
 from labelflip.labels.classes import Labels
-from labelflip.options import ProblemOptions, Value, Verdict
+from labelflip.options import ReviewOptions, Value, Verdict
 from labelflip.results import Channel, Entry
+from labelflip.review.log import digest, vote_of, voter_of
 from labelflip.tables.levels import NO_LEVEL, exact_ids
 from labelflip.tables.matching import labels_of, match_ids, match_labels
 from labelflip.tables.table import Table
 from labelflip.wording import listing, quote
 
-FaultCode = Literal["unknown_row", "unlabelled_row", "unknown_label"]
+FaultCode = Literal["unknown_row", "unlabelled_row", "unknown_label", "no_reviewer"]
 
 
 @dataclass(frozen=True)
@@ -31,12 +30,15 @@ class Fault:
 class Roster:
     ids: pl.Series | None
     labels: Labels
+    needs_names: bool
 
     @classmethod
-    def of(cls, table: Table, options: ProblemOptions) -> "Roster":
+    def of(cls, table: Table, options: ReviewOptions) -> "Roster":
         """For a table that the options are known to fit."""
         ids = None if options.id_column is None else exact_ids(table.column(options.id_column).cells)
-        return cls(ids, labels_of([table.column(options.label.column)], options.label))
+        return cls(
+            ids, labels_of([table.column(options.label.column)], options.label), options.confirmations > 1
+        )
 
     def resolve(self, verdicts: Sequence[Verdict], source: Channel) -> list[Entry | Fault]:
         """Each verdict in the table's own terms, or what is wrong with it."""
@@ -50,6 +52,10 @@ class Roster:
             if verdict.label is not None and label is None:
                 message = f"{quote(verdict.label)} is not one of the labels, which are {listing(known)}"
                 return Fault("unknown_label", message)
+            if self.needs_names and verdict.reviewer is None and not verdict.adjudicate:
+                return Fault(
+                    "no_reviewer", "confirmations counts reviewers, so each verdict must name its reviewer"
+                )
             own = {"index": row, "id": None if self.ids is None else self.ids[row], "label": label}
             added = {"previous_label": known[self.labels.codes[row]], "received_at": now, "source": source}
             return Entry.model_validate(verdict.__dict__ | own | added)
@@ -59,21 +65,28 @@ class Roster:
             for verdict, row, label in zip(verdicts, rows, labels, strict=True)
         ]
 
-    def resolve_all(self, verdicts: Sequence[Verdict]) -> list[Entry]:
-        """As `resolve`, for verdicts that are taken all or not at all. Raises InputError for a bad one."""
+    def resolve_all(
+        self, verdicts: Sequence[Verdict], name: Callable[[int], str] = "verdicts[{}]".format
+    ) -> list[Entry]:
+        """As `resolve`, all or not at all. Raises InputError, which calls a bad one `name(position)`."""
         entries: list[Entry] = []
-        undated: dict[int, tuple[int, Value | None]] = {}
+        said: dict[tuple[object, ...], tuple[int, Value | None]] = {}
+
+        def refusal(position: int, code: str, cause: str) -> InputError:
+            return InputError(code, f"{name(position)}: {cause}. None of these verdicts was stored.")
+
         for position, entry in enumerate(self.resolve(verdicts, "api")):
             if isinstance(entry, Fault):
-                raise _refusal(position, entry.code, entry.message)
+                raise refusal(position, entry.code, entry.message)
             if entry.decided_at is None:
-                earlier, label = undated.setdefault(entry.index, (position, entry.label))
+                key = entry.index, voter_of(entry.reviewer), entry.adjudicate
+                earlier, label = said.setdefault(key, (position, entry.label))
                 if label != entry.label:
                     cause = (
-                        f"verdicts[{earlier}] gives another answer for the row at index {entry.index}, and "
-                        "neither has decided_at to say which came last"
+                        f"{name(earlier)} gives another answer for the row at index {entry.index}. If they "
+                        "are two people's, name each as reviewer"
                     )
-                    raise _refusal(position, "conflicting_verdicts", cause)
+                    raise refusal(position, "conflicting_verdicts", cause)
             entries.append(entry)
         return entries
 
@@ -84,8 +97,8 @@ class Roster:
         return [
             {
                 "row_index": entry.index,
-                "fingerprint": _fingerprint(entry),
-                "decided_at": entry.decided_at and entry.decided_at.timestamp(),
+                "fingerprint": fingerprint(entry),
+                **vote_of(entry),
                 "favorable": None if entry.abstain else entry.label in favorable,
                 "was_favorable": entry.previous_label in favorable,
                 "corrected": not entry.abstain and entry.label != known[self.labels.codes[entry.index]],
@@ -117,12 +130,8 @@ def corrections(entries: Sequence[Entry]) -> tuple[pl.Series, pl.Series]:
     return pl.Series([entry.index for entry in entries]), pl.Series([entry.label for entry in entries])
 
 
-def _fingerprint(entry: Entry) -> int:
+def fingerprint(entry: Entry) -> int:
     """Equal for two deliveries of one verdict on a row, by whatever route and in whatever time zone."""
     reviewer = None if entry.reviewer is None else str(entry.reviewer)
-    said = to_json([entry.label, reviewer, entry.decided_at and entry.decided_at.timestamp(), entry.note])
-    return int.from_bytes(hashlib.sha256(said).digest()[:8], signed=True)
-
-
-def _refusal(position: int, code: str, cause: str) -> InputError:
-    return InputError(code, f"verdicts[{position}]: {cause}. None of these verdicts was stored.")
+    said = [entry.label, reviewer, entry.decided_at and entry.decided_at.timestamp(), entry.note]
+    return digest(*said, *[True] * entry.adjudicate)

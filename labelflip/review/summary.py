@@ -3,23 +3,22 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-import polars as pl
 
 from labelflip.fairness.goal import beats_chance
 from labelflip.findings.notices import about_baseline
-from labelflip.results import Advice, Figures, Notice, ReviewPoint, ReviewResult, StopReason
+from labelflip.results import Figures, LabelBias, Notice, ReviewPoint, ReviewResult
+from labelflip.review.advice import advise
 from labelflip.review.assessment import Assessment, Assessor
+from labelflip.review.audit import Draws
 from labelflip.threads import one_blas_thread
 
 MAX_POINTS = 100
 
-_LOOK_AHEAD_SHARE = 0.1
-_WORTHWHILE_GAIN = 0.005
-_ENOUGH_VERDICTS = 30  # With fewer, the expected gain is mostly the prior's.
-
 
 @one_blas_thread()
-def summarise(assessor: Assessor, assessment: Assessment, notices: Sequence[Notice] = ()) -> ReviewResult:
+def summarise(
+    assessor: Assessor, assessment: Assessment, draws: Sequence[Draws] = (), notices: Sequence[Notice] = ()
+) -> ReviewResult:
     """The review's figures and advice. Of its trajectory, `continued` adds all but the two ends."""
     experiment, verdicts, model = assessment.experiment, assessment.verdicts, assessment.model
     problem, is_refitted = experiment.problem, len(assessment.flipped) > 0
@@ -27,10 +26,14 @@ def summarise(assessor: Assessor, assessment: Assessment, notices: Sequence[Noti
     baseline = ReviewPoint(**dict(assessor.baseline), reviewed=0)
     point = experiment.point_with_intervals(len(assessment.flipped), tallies)
     current = ReviewPoint(**dict(point), reviewed=len(verdicts.rows))
+    bias = assessment.audit.label_bias(verdicts, draws)
     return ReviewResult(
         reviewed=current.reviewed,
         corrected=int(verdicts.corrected.sum()),
         abstained=len(verdicts.abstained),
+        disputed=len(verdicts.disputed),
+        agreement=verdicts.agreement,
+        label_bias=bias,
         remaining=int(assessment.is_open.sum()),
         rows=problem.row_counts,
         features=[feature.name for feature in problem.features],
@@ -39,11 +42,12 @@ def summarise(assessor: Assessor, assessment: Assessment, notices: Sequence[Noti
         current=current,
         trajectory=[baseline, current] if current.reviewed else [baseline],
         flipped=experiment.flip_counts(assessment.flipped),
-        stop=_advise(assessment, current.validation),
+        stop=advise(assessment, current.validation, bias),
         notices=[
             *problem.notices,
             *about_baseline(assessor.experiment),
             *_about_current(assessment, current.validation),
+            *_about_bias(bias),
             *notices,
             *verdicts.notices,
         ],
@@ -60,39 +64,19 @@ def continued(earlier: ReviewResult, latest: ReviewResult) -> ReviewResult:
     return latest.model_copy(update={"trajectory": points})
 
 
-def best_rows(assessment: Assessment, count: int, handed_out: pl.Series) -> pl.DataFrame:
-    """The first `count` open rows whose index is not in `handed_out`."""
-    order = assessment.order[: count + len(handed_out)]
-    rows = assessment.experiment.ranked_rows(order, assessment.scores, assessment.probability_wrong)
-    return rows.filter(~pl.col("index").is_in(handed_out.implode())).head(count)
-
-
-def _advise(assessment: Assessment, figures: Figures) -> Advice:
-    goal = assessment.experiment.goal
-    ahead = assessment.order[: int(np.ceil(_LOOK_AHEAD_SHARE * len(assessment.scores)))]
-    gain = float(np.maximum(assessment.scores[ahead], 0).sum())
-    excess = goal.unfairness(figures) - goal.allowed
-    outlook = f"The next {len(ahead):,} rows are expected to close the soft gap by {gain:.3f}."
-    reason: StopReason | None
-    if goal.is_met(figures) and beats_chance(figures) and not _has_one_class(assessment):
-        reason, message = "tolerance_reached", f"The goal of {goal} is met: {goal.reading(figures)}."
-    elif not len(ahead):
-        reason, message = "no_rows_left", "Every training row has been judged or abstained on."
-    elif len(assessment.verdicts.rows) >= _ENOUGH_VERDICTS and gain < min(_WORTHWHILE_GAIN, excess):
-        reason = "unlikely_to_help"
-        message = f"{outlook} The gap that is left does not seem to come from labels that reviewers change."
-    else:
-        reason, message = None, outlook
-    return Advice(recommended=reason is not None, reason=reason, message=message, expected_gain=gain)
-
-
-def _has_one_class(assessment: Assessment) -> bool:
-    labels = assessment.experiment.truth[assessment.experiment.train]
-    return bool(labels.all() or not labels.any())
+def _about_bias(bias: LabelBias | None) -> Iterator[Notice]:
+    if bias is not None and bias.hides_gap:
+        low, high = bias.interval
+        yield Notice(
+            code="errors_hide_gap",
+            message="Label errors hide part of the gap. In the labels as uploaded it is "
+            f"{bias.uploaded_gap:+.3f}, and with every row reviewed it would be about "
+            f"{bias.estimated_gap:+.3f} (95% interval {low:+.3f} to {high:+.3f}).",
+        )
 
 
 def _about_current(assessment: Assessment, figures: Figures) -> Iterator[Notice]:
-    if _has_one_class(assessment):
+    if assessment.has_one_class:
         cause = "every training label is on one side, so the model decides alike for everyone"
         cause += " and its gap says nothing"
     elif not beats_chance(figures):

@@ -2,10 +2,12 @@
 
 A logistic regression of "the reviewer changed its side" on the judged rows:
 
-    log-odds wrong = a + a[cell] + (b + b[cell]) * doubt + the sum of c[k] over the clues k that the row meets
+    log-odds wrong = a + a[cell] + (b + b[cell]) * doubt + (s + s[cell]) * sureness
+                     + the sum of c[k] over the clues k that the row meets
 
-`doubt` is the classifier's log-odds against the row's label, and a cell is a group and a label. Gaussian
-priors centre b on 1 and all else on 0, so with no verdicts the answer is the classifier's own.
+`doubt` is the classifier's log-odds against the row's label, and a cell is a group and a label. `sureness`
+is their size, up to a limit, which lets errors gather near the boundary. Gaussian priors centre b on 1 and
+all else on 0, so with no verdicts the answer is the classifier's own.
 
 A clue is a condition on one feature, such as `hours > 40`. Clues join one at a time, each only if its score
 test stands out among all the conditions tried, so errors that follow no feature add no noise. Clues and
@@ -17,18 +19,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import chdtri
 
-from labelflip.arrays import Bools, Floats, Ints, sigmoid, slope
+from labelflip.arrays import Floats, Ints, sigmoid, slope
 from labelflip.findings.conditions import Conditions
 from labelflip.learners.logistic.posterior import posterior
 
-# The priors' standard deviations.
-_LEVEL_SPREAD = 2.0
-_CELL_LEVEL_SPREAD = 1.5
-_SLOPE_SPREAD = 0.5
+# The priors' standard deviations for each term: of its part for all cells, and of each cell's own.
+# They were chosen on other seeds than those of `benchmarks.reviews`.
+_SPREADS = np.array([[2.0, 1.5], [0.5, 0.3], [1.0, 0.3]])
+_TERMS = len(_SPREADS)
+_NEAR = 2.0  # the limit of `sureness`
 _CLUE_SPREAD = 2.0
 
 _MAX_CLUES = 6
-_FALSE_CLUE_CHANCE = 0.2
+_FALSE_CLUE_CHANCE = 0.03
 _MAX_DOUBT = 8.0  # A verdict against a near certainty must not decide the slope alone.
 
 
@@ -43,31 +46,41 @@ class Evidence:
 
 @dataclass(frozen=True)
 class WrongLabelModel:
-    levels: Floats  # by cell
-    slopes: Floats  # by cell
-    clues: dict[int, float]  # the log-odds that each of these conditions adds
+    weights: Floats  # for each term: that of all cells, and then each cell's own; after those, the clues'
+    root: Floats  # root' root is their covariance
+    cells: int
+    clues: list[int]
     conditions: Conditions | None
 
     def probability(self, evidence: Evidence) -> Floats:
         """For each row, the chance that a reviewer would move its label to the other side."""
-        log_odds = self.levels[evidence.cell] + self.slopes[evidence.cell] * _bounded(evidence.doubt)
-        for clue, weight in self.clues.items():
-            assert self.conditions is not None
-            log_odds += weight * self.conditions.meets(clue, evidence.rows)
-        return sigmoid(log_odds)
+        by_cell = self.weights[: _TERMS * (self.cells + 1)].reshape(_TERMS, -1)
+        log_odds = np.einsum(
+            "tr,tr->r", _terms(evidence), (by_cell[:, :1] + by_cell[:, 1:])[:, evidence.cell]
+        )
+        return sigmoid(log_odds + self.weights[by_cell.size :] @ self._meets(evidence))
+
+    def spread(self, evidence: Evidence, slopes: Floats) -> float:
+        """The posterior standard deviation of a sum that has these slopes in the rows' log-odds."""
+        by_cell = np.array(
+            [np.bincount(evidence.cell, term * slopes, self.cells) for term in _terms(evidence)]
+        )
+        gradient = np.append(np.column_stack([by_cell.sum(axis=1), by_cell]), self._meets(evidence) @ slopes)
+        return float(np.linalg.norm(self.root @ gradient))
+
+    def _meets(self, evidence: Evidence) -> Floats:
+        met = [self.conditions.meets(clue, evidence.rows) for clue in self.clues if self.conditions]
+        return np.array(met, dtype=float).reshape(len(met), len(evidence.rows))
 
 
-def learn(judged: Evidence, wrong: Bools, cells: int, conditions: Conditions | None) -> WrongLabelModel:
+def learn(judged: Evidence, wrong: Floats, cells: int, conditions: Conditions | None) -> WrongLabelModel:
     """Fits the model to the judged rows. `conditions` covers all the problem's rows."""
-    levels, slopes = np.zeros(cells), np.ones(cells)
+    spreads = np.repeat(_SPREADS, [1, cells], axis=1).ravel()
+    centre = (np.arange(len(spreads)) == cells + 1).astype(float)
     if not len(wrong):
-        return WrongLabelModel(levels, slopes, {}, conditions)
-    seen = np.unique(judged.cell)
-    members = np.column_stack([np.ones(len(wrong)), judged.cell[:, None] == seen])
-    columns = np.hstack([members, members * _bounded(judged.doubt)[:, None]])
-    half = members.shape[1]
-    spreads = np.repeat([_LEVEL_SPREAD, _CELL_LEVEL_SPREAD, _SLOPE_SPREAD], [1, half - 1, half])
-    centre = (np.arange(2 * half) == half).astype(float)
+        return WrongLabelModel(centre, np.diag(spreads), cells, [], conditions)
+    members = np.column_stack([np.ones(len(wrong)), judged.cell[:, None] == np.arange(cells)])
+    columns = np.hstack([members * term[:, None] for term in _terms(judged)])
     weights, root = posterior(columns, wrong, spreads, centre)
 
     clues: list[int] = []
@@ -79,20 +92,16 @@ def learn(judged: Evidence, wrong: Bools, cells: int, conditions: Conditions | N
         columns = np.column_stack([columns, among_judged.meets(clue, judged.rows)])
         spreads, centre = np.append(spreads, _CLUE_SPREAD), np.append(centre, 0)
         weights, root = posterior(columns, wrong, spreads, centre)
-
-    level_terms, slope_terms, clue_terms = np.split(weights, [half, 2 * half])
-    for by_cell, terms in ((levels, level_terms), (slopes, slope_terms)):
-        by_cell[:] = terms[0]
-        by_cell[seen] += terms[1:]
-    return WrongLabelModel(levels, slopes, dict(zip(clues, clue_terms.tolist(), strict=True)), conditions)
+    return WrongLabelModel(weights, root, cells, clues, conditions)
 
 
-def _bounded(doubt: Floats) -> Floats:
-    return np.clip(doubt, -_MAX_DOUBT, _MAX_DOUBT)
+def _terms(evidence: Evidence) -> Floats:
+    doubt = np.clip(evidence.doubt, -_MAX_DOUBT, _MAX_DOUBT)
+    return np.array([np.ones(len(doubt)), doubt, np.minimum(abs(doubt), _NEAR) - _NEAR / 2])
 
 
 def _next_clue(
-    conditions: Conditions, columns: Floats, wrong: Bools, weights: Floats, root: Floats, taken: list[int]
+    conditions: Conditions, columns: Floats, wrong: Floats, weights: Floats, root: Floats, taken: list[int]
 ) -> int | None:
     """The condition that best explains what the model so far does not, unless chance could do as well."""
     log_odds = columns @ weights

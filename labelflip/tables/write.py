@@ -15,6 +15,7 @@ from labelflip.tables.matching import require_values
 from labelflip.tables.table import PLAIN_CSV, Dialect, Table
 
 _FORMULA = r"^(?:[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20])"
+_LONGEST_CELL = 32_767  # in a workbook
 _HARMLESS = r"^ *(?:[+-]\p{Sc}?[0-9.,][0-9., \u00a0\u202f]*(?:[eE][+-]?[0-9]+)? ?[%\p{Sc}]?|[+-]+) *$"
 
 
@@ -69,6 +70,28 @@ def write_table(
             separator=dialect.separator,
             line_terminator=dialect.line_end,
         )
+
+
+def write_workbook(frame: pl.DataFrame, file: BinaryIO, to_fill: str, choices: list[str]) -> None:
+    """Writes xlsx in which text stays text, and the column `to_fill` offers these choices as a drop-down."""
+    from xlsxwriter import Workbook
+
+    with Workbook(file, {"strings_to_formulas": False, "strings_to_urls": False}) as workbook:
+        sheet, listed = workbook.add_worksheet("rows"), workbook.add_worksheet("choices")
+        # Plain `write` would still take text in braces for an array formula.
+        for each in (sheet, listed):
+            each.add_write_handler(str, lambda target, *cell: target.write_string(*cell))
+        sheet.write_row(0, 0, frame.columns, workbook.add_format({"bold": True}))
+        for at, row in enumerate(frame.iter_rows(), 1):
+            sheet.write_row(at, 0, [cell[:_LONGEST_CELL] if isinstance(cell, str) else cell for cell in row])
+        listed.write_column(0, 0, choices)
+        listed.hide()
+        at, source = frame.columns.index(to_fill), f"=choices!$A$1:$A${len(choices)}"
+        sheet.set_column(at, at, 14, workbook.add_format({"num_format": "@"}))
+        sheet.data_validation(
+            1, at, max(len(frame), 1), at, {"validate": "list", "source": source, "error_type": "warning"}
+        )
+        sheet.freeze_panes(1, 1)
 
 
 def _defuse(cells: pl.Series) -> pl.Series:

@@ -17,5 +17,7 @@ def test_consensus_equals_a_count_by_hand(seed):
     for row in set(votes["row"]):
         latest = {vote["who"]: vote for vote in votes.filter(row=row).sort("time").to_dicts()}.values()
         counts = Counter(vote["label"] for vote in latest)
-        expected[row] = max(latest, key=lambda vote: (counts[vote["label"]], vote["time"]))
+        winner = max(latest, key=lambda vote: (counts[vote["label"]], vote["time"]))
+        support = counts[winner["label"]]
+        expected[row] = winner | {"support": support, "is_tied": [*counts.values()].count(support) > 1}
     assert {vote["row"]: vote for vote in consensus(votes).to_dicts()} == expected

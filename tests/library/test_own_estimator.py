@@ -146,8 +146,3 @@ def test_a_service_takes_a_kind_and_no_code(served):
         here, there = (each.rank(TRAIN, **ASKED, model=model, method=method) for each in (labelflip, served))
         assert here.ranking["index"].equals(there.ranking["index"])
         assert here.result.stop == there.result.stop
-
-
-def test_a_review_refuses_a_model_that_it_would_not_use(either):
-    with pytest.raises(labelflip.OptionsError, match="logistic regression"):
-        either.review(TRAIN, **REQUEST, model={"kind": "boosted_trees"})

@@ -63,7 +63,7 @@ def test_one_bad_verdict_stores_none_and_a_repeat_adds_none(either):
 
 
 def test_rows_are_held_until_their_lease_ends():
-    review = labelflip.Review(TABLE, **EXAMPLE_REQUEST)
+    review = labelflip.Review(TABLE, **EXAMPLE_REQUEST, aim="parity", audit_share=0)
     first = review.next_batch(20, lease_seconds=1e-6)
     assert review.next_batch(10).equals(first[:10])
     assert review.next_batch(10).equals(first[10:])
@@ -162,7 +162,7 @@ def test_only_a_whole_review_of_a_known_version_loads(tmp_path):
     with zipfile.ZipFile(saved) as old, zipfile.ZipFile(tmp_path / "newer", "w") as new:
         for name in old.namelist():
             content = old.read(name)
-            new.writestr(name, content.replace(b'"version":1', b'"version":2') if "json" in name else content)
+            new.writestr(name, content.replace(b'"version":2', b'"version":3') if "json" in name else content)
     saved.write_bytes(saved.read_bytes()[:-200])
     for name in ("saved", "newer", "absent"):
         with pytest.raises(labelflip.TableError):

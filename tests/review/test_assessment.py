@@ -11,10 +11,11 @@ from sklearn.linear_model import LogisticRegression
 
 import labelflip
 from labelflip.example import example_table
-from labelflip.options import Metric, ProblemOptions
+from labelflip.options import Metric, ReviewOptions
 from labelflip.problem.build import build_problem
+from labelflip.review.aim import best_rows
 from labelflip.review.assessment import Assessor
-from labelflip.review.log import Standing
+from labelflip.review.log import LOG_SCHEMA
 from labelflip.review.summary import MAX_POINTS, continued, summarise
 from labelflip.tables import table_from_frame
 from tests.oracle import as_array
@@ -26,13 +27,20 @@ IS_WOMAN = (TABLE["gender"] == "female").to_numpy()
 
 
 def assessor_of(frame=TABLE, **options):
-    options = ProblemOptions(**EXAMPLE_REQUEST | options)
+    options = ReviewOptions(**EXAMPLE_REQUEST | {"aim": "parity", "audit_share": 0} | options)
     return Assessor.of(build_problem(table_from_frame(frame), options), options)
 
 
 def verdicts_on(rows=(), truth=LABELS, shown=LABELS):
     rows = np.sort(np.array(rows, dtype=int))
-    return Standing(rows, truth[rows], shown[rows], (truth != shown)[rows], rows[:0])
+    log = {"number": np.arange(len(rows)) + 1, "row_index": rows, "favorable": truth[rows]}
+    log |= {"was_favorable": shown[rows], "corrected": (truth != shown)[rows], "answer": 1 * truth[rows]}
+    same = {"fingerprint": 0, "decided_at": None, "voter": 0, "adjudicates": False}
+    return pl.DataFrame(log).with_columns(**same).cast(LOG_SCHEMA)
+
+
+def order_of(assessment):
+    return best_rows(assessment, assessment.is_open, 1, len(assessment.is_open))
 
 
 def review(assessor, truth, batches, size=40):
@@ -42,7 +50,7 @@ def review(assessor, truth, batches, size=40):
         assessment = assessor.assess(verdicts_on(judged, truth, shown))
         if (result := summarise(assessor, assessment)).stop.recommended:
             break
-        judged += assessment.order[:size].tolist()
+        judged += order_of(assessment)[:size].tolist()
     return assessment, result
 
 
@@ -75,7 +83,7 @@ def test_a_score_is_the_chance_of_a_correction_times_what_it_really_does(metric,
         soft = assessment.model.tallies.soft[0]
         return replace(contrast, fairness=evaluation.fairness).value(soft)
 
-    rows = start.order[::100]
+    rows = order_of(start)[::100]
     real = np.array([fairness(assessor.assess(verdicts_on([row], ~LABELS))) for row in rows]) - fairness(
         start
     )
@@ -93,7 +101,7 @@ def test_it_learns_a_subgroup_from_verdicts():
     learnt = assessor.assess(verdicts_on(judged, truth, truth ^ wrong))
     clues = [assessor.conditions.describe(clue) for clue in learnt.wrong_labels.clues]
     assert ("housing", "rent") in [(clue.column, clue.value) for clue in clues]
-    assert wrong[learnt.order[:80]].mean() > 0.8
+    assert wrong[order_of(learnt)[:80]].mean() > 0.8
 
 
 def test_errors_that_follow_no_feature_seldom_give_a_clue():

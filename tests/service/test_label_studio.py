@@ -99,3 +99,12 @@ def test_an_export_that_cannot_give_verdicts_is_refused(client, review):
     ):
         assert problem(client.post(url, content=content), 422)["code"] == "not_an_export"
     assert problem(client.post(f"{url}?from_name=check", content=export()), 422)["code"] == "unknown_control"
+
+
+def test_an_edit_belongs_to_its_editor_and_ground_truth_adjudicates(client, review):
+    fire(client, review, annotation(101, "yes"))
+    fire(client, review, annotation(101, "no", updated_by=3), "ANNOTATION_UPDATED")
+    assert expect(client.get(review), 200)["disputed"] == 1
+    fire(client, review, annotation(101, "no", updated_by={"id": 3}, ground_truth=True), "ANNOTATION_UPDATED")
+    said = [(each["reviewer"], each["adjudicate"], each["stands"]) for each in trail(client, review)]
+    assert said == [(2, False, False), (3, False, False), (3, True, True)]

@@ -133,7 +133,7 @@ def test_the_whole_loop(studio, tmp_path, running):
     batch = expect(client.post(f"{review}/batches", json={"size": 6}), 201)
     prioritise(f"{review}/batches/{batch['id']}")
     assert listed(6) == [item["id"] for item in batch["items"]]
-    corrected, confirmed, skipped, revised, missed, _ = batch["items"]
+    corrected, confirmed, skipped, revised, missed, edited = batch["items"]
 
     hook = {
         "project": project_id,
@@ -159,5 +159,17 @@ def test_the_whole_loop(studio, tmp_path, running):
     after = pl.read_csv(client.get(f"{review}/dataset").content)
     assert set(after.filter(after["approved"] != before["approved"])["id"]) == {corrected["id"], missed["id"]}
 
+    # Another person edits an annotation of the annotator's, and so has a vote of their own on that task.
+    expect(studio.post("/api/webhooks/", json=hook), 201)
+    (first,) = expect(studio.get(f"/api/tasks/{edited['id']}/annotations/"), 200)
+    path, answer = f"/api/annotations/{first['id']}/", {"result": choice(edited["suggested_label"])}
+    expect(studio.patch(path, json=answer), 200)
+    expect(studio.patch(path, json={"ground_truth": True}), 200)
+    me = expect(studio.get("/api/current-user/whoami"), 200)["id"]
+    *_, edit, ruling = expect(client.get(f"{review}/verdicts"), 200)["items"]
+    assert first["completed_by"] == annotator != me
+    assert (edit["id"], edit["reviewer"], edit["adjudicate"]) == (edited["id"], me, False)
+    assert (ruling["id"], ruling["adjudicate"], ruling["stands"]) == (edited["id"], True, True)
+
     next_week = {"dataset_id": client.upload(export()), "previous_review_id": state["id"]}
-    assert expect(client.post("/v1/reviews", json=request | next_week), 201)["reviewed"] == 4
+    assert expect(client.post("/v1/reviews", json=request | next_week), 201)["reviewed"] == 5

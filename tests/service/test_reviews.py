@@ -55,7 +55,6 @@ def review(client, example_id):
 def test_verdicts_correct_the_table_and_the_model(client, review):
     assert corrected(client, review).equals(TABLE)
     items = take(client, review, 30)["items"]
-    assert [item["score"] for item in items] == sorted((item["score"] for item in items), reverse=True)
     verdicts = [
         *({"id": item["id"], "label": item["suggested_label"].upper()} for item in items[:20]),
         *({"index": item["index"], "label": item["label"]} for item in items[20:29]),
@@ -75,7 +74,8 @@ def test_verdicts_correct_the_table_and_the_model(client, review):
     assert state["current"]["validation"]["soft_gap"] == pytest.approx(fresh["soft_gap"], abs=1e-7)
 
 
-def test_a_row_comes_back_only_when_given_back_or_when_its_lease_ends(client, review):
+def test_a_row_comes_back_only_when_given_back_or_when_its_lease_ends(client, example_id):
+    review = start(client, example_id, aim="parity", audit_share=0)
     first, second = take(client, review, 5), take(client, review, 5, lease_seconds=0.05)
     assert not set(indices(first)) & set(indices(second))
     time.sleep(0.1)
@@ -93,32 +93,32 @@ def test_a_repeated_request_gets_the_same_batch(client, review):
     assert first == again
 
 
-def test_the_last_decision_stands_in_any_order_of_arrival(client, review):
+def test_a_reviewers_last_decision_counts_in_any_order_of_arrival(client, review):
     verdicts = [
-        {"label": "no", "reviewer": "a"},
-        {"label": "no", "reviewer": "b", "decided_at": "2025-03-01T12:00:00+02:00"},
-        {"label": "yes", "reviewer": "c", "decided_at": "2025-03-01T11:00:00Z"},
+        {"label": "no", "decided_at": "2025-03-01T09:00:00Z", "note": "a\0b"},
+        {"label": "no", "decided_at": "2025-03-01T12:00:00+02:00"},
+        {"label": "yes", "decided_at": "2025-03-01T11:00:00Z"},
     ]
     tied = [{"label": label, "decided_at": "2025-03-01T11:00:00Z"} for label in ("yes", "no")]
     for row, order in enumerate([*permutations(verdicts), *permutations(tied)]):
         for verdict in order:
             say(client, review, verdict | {"index": row})
     entries = trail(client, review)
-    assert len(entries) == 22
-    assert [entry["reviewer"] for entry in entries if entry["stands"]][:6] == ["c"] * 6
+    assert (len(entries), entries[0]["note"]) == (22, "a\0b")
+    assert [entry["label"] for entry in entries if entry["stands"]][:6] == ["yes"] * 6
     labels = corrected(client, review)["approved"].to_list()
     assert labels[:6] == ["yes"] * 6
     assert labels[6] == labels[7]
 
 
-def test_a_verdict_without_a_time_replaces_none_and_says_so(client, review):
-    say(client, review, {"index": 3, "label": "yes", "note": "a\0b"})
-    state = say(client, review, {"index": 3, "label": "no"})
-    assert "verdicts_not_applied" in [notice["code"] for notice in state["notices"]]
-    assert [(entry["stands"], entry["note"]) for entry in trail(client, review)] == [
-        (True, "a\0b"),
-        (False, None),
+def test_batches_can_be_listed_and_fetched(client, review):
+    first, second = take(client, review, 5, reviewer="a\0b"), take(client, review, 7)
+    listed = expect(client.get(f"{review}/batches"), 200)
+    assert [(each["id"], each["size"], each["reviewer"]) for each in listed["items"]] == [
+        (second["id"], 7, None),
+        (first["id"], 5, "a\0b"),
     ]
+    assert expect(client.get(f"{review}/batches/{first['id']}"), 200) == first
 
 
 @pytest.mark.parametrize(
@@ -241,4 +241,9 @@ def test_eight_reviewers_two_replicas_and_a_restart(tmp_path, running, database_
     twin = start(replicas[1].client, expect(replicas[0].client.get(review), 200)["dataset_id"])
     at_once = say(replicas[1].client, twin, *({"index": k, "label": v} for k, v in acknowledged.items()))
     assert expect(replicas[0].client.get(review), 200)["current"] == at_once["current"]
-    assert take(replicas[0].client, review, 50)["items"] == take(replicas[1].client, twin, 50)["items"]
+    rests = (take(replicas[at].client, each, 5000)["items"] for at, each in enumerate((review, twin)))
+    ours, theirs = (sorted(items, key=lambda item: item["index"]) for items in rests)
+    assert ours == theirs
+    draws = expect(replicas[0].client.get(f"{review}/draws"), 200)["items"]
+    streams = [(each["verdicts"], tuple(each["indices"])) for each in draws if len(each["indices"]) > 1]
+    assert len(set(streams)) == len(streams) > 10  # Batches made at the same moment do not share their draws.

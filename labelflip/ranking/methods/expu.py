@@ -6,4 +6,4 @@ from labelflip.ranking.order import Ranking, RankingTask
 
 def rank(task: RankingTask) -> Ranking:
     """Scores each row by the gain to expect from checking its label."""
-    return retrain.rank(task, task.experiment.probability_wrong)
+    return retrain.rank(task, task.experiment.doubt)

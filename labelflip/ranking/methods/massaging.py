@@ -13,12 +13,14 @@ from labelflip.ranking.order import Ranking, RankingTask, best_first
 def rank(task: RankingTask) -> Ranking:
     """Alternates between the two groups' most doubted labels. All other rows follow, by doubt."""
     experiment = task.experiment
-    doubt, model = experiment.probability_wrong, experiment.influence
+    doubt, model = experiment.doubt, experiment.influence
     if not experiment.validation.fairness.has_one_contrast:
         return rank_in_rounds(task, lambda asked: doubt[asked.rows], doubt, by_effect=False)
     # Which group should be promoted depends on the rate: more favourable decisions lower precision.
     pull = (experiment.contrast.gradient(model.tallies.soft[0]) * model.rise_by_cell).sum(axis=1)
-    by_doubt = best_first(np.where(experiment.labels, -model.log_odds, model.log_odds))
+    # Log-odds tell apart the labels that the model is all but sure of.
+    against = np.where(experiment.labels, -model.log_odds, model.log_odds)
+    by_doubt = best_first(against if experiment.problem.prediction is None else doubt)
     group, labels = experiment.problem.group[experiment.train[by_doubt]], experiment.labels[by_doubt]
     turn = np.full(len(by_doubt), np.inf)
     for queue in ((group == pull.argmax()) & ~labels, (group == pull.argmin()) & labels):

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from importlib.util import find_spec, module_from_spec
 from itertools import count, islice
 from typing import Any
@@ -12,7 +13,7 @@ from pyarrow import csv as arrow_csv
 
 from labelflip.errors import TableError
 from labelflip.options import Limits, ReadOptions
-from labelflip.tables.formats.header import SAMPLE_ROWS, filled, find_header, name_columns, no_rows
+from labelflip.tables.formats.header import SAMPLE_ROWS, Row, filled, find_header, name_columns, no_rows
 from labelflip.tables.formats.text import TextFile
 from labelflip.tables.limits import check_shape, past_limit
 from labelflip.tables.table import Dialect
@@ -57,6 +58,18 @@ def read_delimited(
     return cells, Dialect(
         separator=separator, line_end=line_end, byte_order_mark=text.has_mark, headings=raw_headings
     )
+
+
+def lenient_rows(text: TextFile, limits: Limits) -> Iterator[Row]:
+    """Every row, however blank or uneven. Bytes that are not text become U+FFFD."""
+    text, count = replace(text, errors="replace"), 0
+    separator = _find_separator(_first_lines(text, ReadOptions(), limits))
+    try:
+        for row in csv.reader(_lines(text, limits), delimiter=separator, strict=True):
+            count += 1
+            yield row
+    except csv.Error:
+        raise _unclosed_quote(count + 1) from None
 
 
 def _lines(text: TextFile, limits: Limits) -> Iterator[str]:
@@ -168,8 +181,12 @@ def _check_rows(text: TextFile, separator: str, header_line: int, width: int, li
                 raise past_limit(limits, "max_cell_length", "characters", f"A cell on line {line}")
             line = header_line + reader.line_num + 1
     except csv.Error:
-        raise TableError(
-            "unclosed_quote",
-            f"A quoted cell on line {line} does not end properly. Close its quote, and double any "
-            "quote inside it.",
-        ) from None
+        raise _unclosed_quote(line) from None
+
+
+def _unclosed_quote(line: int) -> TableError:
+    return TableError(
+        "unclosed_quote",
+        f"A quoted cell on line {line} does not end properly. Close its quote, and double any "
+        "quote inside it.",
+    )

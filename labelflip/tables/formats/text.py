@@ -11,6 +11,7 @@ class TextFile:
     path: Path
     encoding: str
     has_mark: bool  # whether it starts with a byte-order mark, which the encoding's codec drops
+    errors: str = "strict"
 
     @classmethod
     def of(cls, path: Path, declared: str | None = None) -> "TextFile":
@@ -22,6 +23,6 @@ class TextFile:
 
     def lines(self, longest: int) -> Iterator[str]:
         """Each with its own line end, or cut at `longest`. Files that were joined have marks further down."""
-        with self.path.open(encoding=self.encoding, newline="") as file:
+        with self.path.open(encoding=self.encoding, errors=self.errors, newline="") as file:
             while line := file.readline(longest):
                 yield line.removeprefix("\ufeff")

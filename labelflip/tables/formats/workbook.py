@@ -2,6 +2,7 @@
 
 import re
 import zipfile
+from collections.abc import Iterator
 from functools import cache, partial
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import polars as pl
 from labelflip.errors import TableError
 from labelflip.options import Limits, ReadOptions
 from labelflip.tables.formats.archives import PIECE_BYTES, archive_errors, check_members, damaged
-from labelflip.tables.formats.header import SAMPLE_ROWS, find_header, name_columns, no_rows
+from labelflip.tables.formats.header import SAMPLE_ROWS, Row, find_header, name_columns, no_rows
 from labelflip.tables.inference.recognize import LARGEST_EXACT_INTEGER
 from labelflip.tables.limits import check_bytes, check_shape
 from labelflip.wording import listing, quote
@@ -48,6 +49,21 @@ def read_workbook(path: Path, options: ReadOptions, limits: Limits, subject: str
     except (fastexcel.FastExcelError, pl.exceptions.PanicException):
         raise damaged(subject, "an xlsx workbook") from None
     return name_columns(sample[header], columns)[0]
+
+
+def sheet_rows(path: Path, limits: Limits, subject: str) -> Iterator[Iterator[Row]]:
+    """Each sheet's rows as text, from its first line, blank or not."""
+    _check_size(path, limits, subject)
+    try:
+        workbook = fastexcel.read_excel(path.read_bytes())
+        for name in workbook.sheet_names:
+            yield (
+                workbook.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
+                .to_polars()
+                .iter_rows()
+            )
+    except (fastexcel.FastExcelError, pl.exceptions.PanicException):
+        raise damaged(subject, "an xlsx workbook") from None
 
 
 def _of_one_type(text: pl.Series, typed: pl.Series) -> pl.Series | None:

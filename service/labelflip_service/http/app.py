@@ -9,7 +9,16 @@ from fastapi_offline import FastAPIOffline
 from labelflip.wire import ProblemDocument
 from labelflip_service.http.errors import add_problem_handlers
 from labelflip_service.http.gate import DOCS_ASSETS, Gate
-from labelflip_service.http.routes import datasets, jobs, label_studio, operations, rankings, reports, reviews
+from labelflip_service.http.routes import (
+    batches,
+    datasets,
+    jobs,
+    label_studio,
+    operations,
+    rankings,
+    reports,
+    reviews,
+)
 
 DESCRIPTION = """
 Ranks the training labels to correct so that a model treats groups fairly.
@@ -34,7 +43,7 @@ def create_app() -> FastAPI:
         # Traces would carry exception messages, which can quote cells.
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
-    for routes in (datasets, jobs, rankings, reviews, reports, label_studio, operations):
+    for routes in (datasets, jobs, rankings, reviews, batches, reports, label_studio, operations):
         app.include_router(routes.router)
     app.include_router(operations.probes)
     add_problem_handlers(app)

@@ -9,11 +9,10 @@ from typing import Any, BinaryIO
 from fastapi.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
-from labelflip.options import FileFormat
 from labelflip_service.http.service import Service
 
 # A generated client reads the schema's first type alone, and takes only this one to mean bytes.
-MEDIA_TYPES = {"parquet": "application/octet-stream", "csv": "text/csv"}
+MEDIA_TYPES = {"parquet": "application/octet-stream", "csv": "text/csv", "xlsx": "application/octet-stream"}
 CHUNK_BYTES = 2**20
 FILE = {"type": "string", "format": "binary"}
 _TABLE = {"description": "The table.", "content": {kind: {"schema": FILE} for kind in MEDIA_TYPES.values()}}
@@ -21,7 +20,7 @@ TABLE_RESPONSE: dict[int | str, dict[str, Any]] = {200: _TABLE}
 
 
 async def download(
-    service: Service, write: Callable[[Path], None], name: str, file_format: FileFormat
+    service: Service, write: Callable[[Path], None], name: str, file_format: str
 ) -> StreamingResponse:
     """Sends the file that `write` makes in a child process. `name` must hold no user's text."""
     with service.scratch_file() as path:

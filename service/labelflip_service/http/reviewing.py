@@ -26,7 +26,7 @@ from labelflip_worker.processes.runner import Runner
 from labelflip_worker.store import Store, batches, reviews, verdicts
 from labelflip_worker.store.idempotency import IdempotencyKey
 from labelflip_worker.store.owned import StoredRow, new_id
-from labelflip_worker.tasks.reviews import Snapshot, candidates, make_roster, review_result
+from labelflip_worker.tasks.reviews import Snapshot, make_roster, offer, review_result
 
 MAX_CACHED_ROSTERS = 8
 # A batch is chosen from this many times its size, in case others take the best rows at the same moment.
@@ -101,10 +101,10 @@ async def hand_out(
         while True:
             count *= OFFER_MARGIN
             latest = reviews.get_review(store, review.tenant, review.id)
-            task = partial(candidates, _snapshot(store, latest), count, batches.handed_out(store, latest))
-            rows = runner.call(task)
-            offer = batches.Offer(rows, is_all=len(rows) < count)
-            if batch_id := batches.add_batch(store, latest, offer, request, key):
+            snapshot = _snapshot(store, latest)
+            offered = runner.call(partial(offer, snapshot, batches.handed_out(store, latest), request, count))
+            options, known_draws = snapshot.request, len(snapshot.draws)
+            if batch_id := batches.add_batch(store, latest, options, offered, known_draws, request, key):
                 return batch_id
 
     return await service.pool.run(choose)
@@ -136,8 +136,8 @@ def start_review(
 
 
 def _snapshot(store: Store, review: StoredRow) -> Snapshot:
-    log_so_far = verdicts.read_log(store, review)
-    return Snapshot(store.files, store.settings.limits, review.id, request_of(review), log_so_far)
+    log_so_far, draws = verdicts.read_log(store, review), batches.read_draws(store, review)
+    return Snapshot(store.files, store.settings.limits, review.id, request_of(review), log_so_far, draws)
 
 
 @lru_cache(MAX_CACHED_ROSTERS)

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from fastapi import Request
 from fastapi.exceptions import RequestValidationError
@@ -12,9 +13,11 @@ from pydantic import Field, ValidationError
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 
-from labelflip.options import ReadOptions
+from labelflip.options import Options, ReadOptions
 from labelflip_service.http.downloads import FILE
 from labelflip_service.http.errors import HttpError
+
+Kind = TypeVar("Kind", bound=Options)
 
 CHUNK_BYTES = 2**20
 MULTIPART_OVERHEAD_BYTES = 2**16
@@ -37,11 +40,31 @@ class Upload:
     sha256: str
 
 
+@dataclass(frozen=True)
+class Received:
+    name: str | None
+    bytes: int
+    sha256: str
+
+
 async def receive_upload(request: Request, options: UploadOptions, max_bytes: int, target: Path) -> Upload:
+    """Writes a table's file to `target`."""
+    file, options = await receive_file(request, options, max_bytes, target)
+    # Control characters mean nothing in a name, and PostgreSQL cannot store NUL.
+    letters = options.name or file.name or ""
+    name = "".join(letter for letter in letters if unicodedata.category(letter) not in ("Cc", "Cs"))
+    # A plain ReadOptions, which a child process can unpickle without importing the web framework.
+    reading = ReadOptions(**options.model_dump(exclude={"name"}))
+    return Upload(name[-MAX_NAME_LENGTH:] or "table", reading, file.bytes, file.sha256)
+
+
+async def receive_file(
+    request: Request, options: Kind, max_bytes: int, target: Path
+) -> tuple[Received, Kind]:
     """Writes the file to `target`. Options come in the query or, with multipart, also as form fields."""
     if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
         request.state.max_body_bytes = max_bytes
-        return await _save(request.stream(), target, options.name, options)
+        return await _save(request.stream(), target, None), options
     request.state.max_body_bytes = max_bytes + MULTIPART_OVERHEAD_BYTES
     async with request.form(max_files=1, max_fields=20, max_part_size=4096) as form:
         if not isinstance(file := form.get("file"), UploadFile):
@@ -50,10 +73,10 @@ async def receive_upload(request: Request, options: UploadOptions, max_bytes: in
             )
         fields = {name: value for name, value in form.items() if name != "file"}
         try:
-            options = UploadOptions.model_validate(options.model_dump() | fields)
+            options = options.model_validate(options.model_dump() | fields)
         except ValidationError as error:
             raise RequestValidationError(error.errors()) from error
-        return await _save(_chunks(file), target, options.name or file.filename, options)
+        return await _save(_chunks(file), target, file.filename), options
 
 
 async def _chunks(file: UploadFile) -> AsyncIterator[bytes]:
@@ -61,9 +84,7 @@ async def _chunks(file: UploadFile) -> AsyncIterator[bytes]:
         yield chunk
 
 
-async def _save(
-    chunks: AsyncIterator[bytes], target: Path, name: str | None, options: UploadOptions
-) -> Upload:
+async def _save(chunks: AsyncIterator[bytes], target: Path, name: str | None) -> Received:
     digest = hashlib.sha256()
     with target.open("wb") as file:
 
@@ -73,9 +94,4 @@ async def _save(
 
         async for chunk in chunks:
             await run_in_threadpool(write, chunk)
-        size = file.tell()
-    # Control characters mean nothing in a name, and PostgreSQL cannot store NUL.
-    name = "".join(letter for letter in name or "" if unicodedata.category(letter) not in ("Cc", "Cs"))
-    # A plain ReadOptions, which a child process can unpickle without importing the web framework.
-    reading = ReadOptions(**options.model_dump(exclude={"name"}))
-    return Upload(name[-MAX_NAME_LENGTH:] or "table", reading, size, digest.hexdigest())
+        return Received(name, file.tell(), digest.hexdigest())

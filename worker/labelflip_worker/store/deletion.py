@@ -117,7 +117,7 @@ def _delete_jobs(connection: Connection, where: ColumnElement[bool]) -> list[str
 
 
 def _delete_reviews(connection: Connection, where: ColumnElement[bool]) -> list[str]:
-    """Their rosters, verdicts and batches go with them. They leave no files."""
+    """Their rosters, verdicts, batches and draws go with them. They leave no files."""
     review_ids = connection.scalars(select(reviews.c.id).where(where).with_for_update()).all()
     for review_id in review_ids:
         made = idempotency_keys.c.resource_id

@@ -118,7 +118,7 @@ review_rosters = Table(
 )
 
 
-# Only ever added to. The columns before entry_json repeat what a refit needs of it.
+# Only ever added to. The other columns repeat what a refit needs of entry_json.
 verdicts = Table(
     "verdicts",
     metadata,
@@ -131,6 +131,9 @@ verdicts = Table(
     Column("was_favorable", Boolean, nullable=False),
     Column("corrected", Boolean, nullable=False),
     Column("entry_json", Text, nullable=False),
+    Column("voter", BigInteger, nullable=False),
+    Column("answer", BigInteger),
+    Column("adjudicates", Boolean, nullable=False),
 )
 
 
@@ -143,5 +146,17 @@ batches = Table(
     Column("expires_at", Double, nullable=False),
     Column("row_indices", LargeBinary, nullable=False),  # Little-endian 64-bit integers.
     Column("items_json", Text, nullable=False),
+    Column("verdicts", BigInteger, nullable=False),  # How many the review had at the time.
+    Column("reviewer_json", Text, nullable=False),
     Index("batches_by_review", "review_id", "expires_at"),
+)
+
+
+# Only ever added to.
+draws = Table(
+    "draws",
+    metadata,
+    Column("review_id", Text, ForeignKey("reviews.id", ondelete="CASCADE"), primary_key=True),
+    Column("number", BigInteger, primary_key=True),
+    Column("draws_json", Text, nullable=False),
 )

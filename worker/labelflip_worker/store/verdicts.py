@@ -9,7 +9,7 @@ from cachetools import LRUCache
 from sqlalchemy import ColumnElement, Connection, insert, select, update
 
 from labelflip.results import Entry
-from labelflip.review.log import LOG_SCHEMA, numbered, standing
+from labelflip.review.log import LOG_SCHEMA, numbered, standing_corrections
 from labelflip_worker.errors import not_found
 from labelflip_worker.store import Store
 from labelflip_worker.store.owned import StoredRow
@@ -25,7 +25,7 @@ def add_verdicts(store: Store, review: StoredRow, records: Sequence[dict[str, An
     """Stores those that are new, all or none, and counts them."""
     with store.database.write() as connection:
         review = lock_review(connection, review)
-        if new := numbered(records, _log(connection, review)):
+        if new := numbered(records, log_of(connection, review)):
             connection.execute(insert(verdicts).values(review_id=review.id), new)
             connection.execute(
                 update(reviews).where(reviews.c.id == review.id).values(verdicts=new[-1]["number"])
@@ -36,12 +36,7 @@ def add_verdicts(store: Store, review: StoredRow, records: Sequence[dict[str, An
 def read_log(store: Store, review: StoredRow) -> pl.DataFrame:
     """The log as it was when this record of the review was read."""
     with store.database.read() as connection:
-        return _log(connection, review)
-
-
-def judged_since(connection: Connection, review: StoredRow, number: int) -> pl.Series:
-    """The rows of the verdicts after this one."""
-    return _log(connection, review)["row_index"][number:]
+        return log_of(connection, review)
 
 
 def read_trail(store: Store, review: StoredRow, offset: int = 0, limit: int | None = None) -> list[Entry]:
@@ -50,9 +45,9 @@ def read_trail(store: Store, review: StoredRow, offset: int = 0, limit: int | No
     return list(_entries(store, review, verdicts.c.number.between(offset + 1, last), last - offset).values())
 
 
-def read_corrections(store: Store, review: StoredRow) -> list[Entry]:
+def read_corrections(store: Store, review: StoredRow, confirmations: int) -> list[Entry]:
     """The standing verdicts that differ from the uploaded label."""
-    numbers = standing(read_log(store, review)).filter("corrected")["number"]
+    numbers = standing_corrections(read_log(store, review), confirmations)
     entries = _entries(store, review, verdicts.c.corrected, len(numbers))
     return [entries[number] for number in numbers]
 
@@ -66,7 +61,7 @@ def _entries(store: Store, review: StoredRow, where: ColumnElement[bool], fewest
     return {number: Entry.model_validate_json(text) for number, text in records}
 
 
-def _log(connection: Connection, review: StoredRow) -> pl.DataFrame:
+def log_of(connection: Connection, review: StoredRow) -> pl.DataFrame:
     """The first `review.verdicts` verdicts. Only those that this process has not seen are fetched."""
     with _logs_lock:
         log = _logs.get(review.id, LOG_SCHEMA.to_frame())

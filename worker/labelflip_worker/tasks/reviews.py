@@ -3,18 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from io import BytesIO
+from pathlib import Path
 
 import polars as pl
 from cachetools import LRUCache
 
-from labelflip.options import Limits
+from labelflip.options import BatchRequest, Limits, Reviewer
 from labelflip.results import Notice, ReviewResult
 from labelflip.review.assessment import Assessment, Assessor
-from labelflip.review.log import Standing
-from labelflip.review.summary import best_rows, summarise
+from labelflip.review.audit import Draws
+from labelflip.review.batches import Offer, make_offer
+from labelflip.review.sheets import write_sheet
+from labelflip.review.summary import summarise
 from labelflip.tables.store import save_table
 from labelflip.tables.table import Table
-from labelflip.wire import ReviewRequest
+from labelflip.wire import ReviewRequest, SheetQuery
 from labelflip_worker.store.files import Files
 from labelflip_worker.tasks.tables import stored_problem, stored_table
 
@@ -31,6 +34,7 @@ class Snapshot:
     review_id: str
     request: ReviewRequest
     log: pl.DataFrame
+    draws: Sequence[Draws] = ()
 
 
 def make_roster(files: Files, request: ReviewRequest, limits: Limits) -> bytes:
@@ -44,12 +48,28 @@ def make_roster(files: Files, request: ReviewRequest, limits: Limits) -> bytes:
 
 def review_result(snapshot: Snapshot, notices: Sequence[Notice]) -> ReviewResult:
     """The review's figures, with these notices added."""
-    return summarise(*_assess(snapshot), notices)
+    return summarise(*_assess(snapshot), snapshot.draws, notices)
 
 
-def candidates(snapshot: Snapshot, count: int, handed_out: pl.Series) -> pl.DataFrame:
-    """The best rows to review, apart from those at the indices `handed_out`."""
-    return best_rows(_assess(snapshot)[1], count, handed_out)
+def offer(snapshot: Snapshot, taken: pl.Series, request: BatchRequest, count: int) -> Offer:
+    """Rows for a batch, apart from those at the indices `taken`."""
+    return make_offer(_assess(snapshot)[1], snapshot.log, snapshot.draws, taken, request, count)
+
+
+def export_sheet(
+    files: Files,
+    request: ReviewRequest,
+    indices: pl.Series,
+    review_id: str,
+    reviewer: Reviewer | None,
+    query: SheetQuery,
+    target: Path,
+) -> None:
+    """Writes these rows of the request's dataset to `target`, for a reviewer to fill in."""
+    with target.open("wb") as file:
+        write_sheet(
+            stored_table(files, request.dataset_id), request, indices, review_id, reviewer, query, file
+        )
 
 
 def _assess(snapshot: Snapshot) -> tuple[Assessor, Assessment]:
@@ -57,6 +77,6 @@ def _assess(snapshot: Snapshot) -> tuple[Assessor, Assessment]:
     if cached is None or cached[0] != len(snapshot.log):
         files, request, limits = snapshot.files, snapshot.request, snapshot.limits
         assessor = cached[1] if cached else Assessor.of(stored_problem(files, request, limits), request)
-        assessment = assessor.assess(Standing.of(assessor.experiment.problem, snapshot.log))
+        assessment = assessor.assess(snapshot.log)
         cached = _assessed[snapshot.review_id] = len(snapshot.log), assessor, assessment
     return cached[1:]

@@ -20,7 +20,7 @@ from labelflip.wire import JobRequest
 from labelflip_service.http import reviewing
 from labelflip_service.http.errors import documented
 from labelflip_service.http.routing import CurrentService, Tenant, api_router, json_response
-from labelflip_service.http.uploads import UPLOAD_BODY, UploadOptions, receive_upload
+from labelflip_service.http.uploads import UPLOAD_BODY, UploadOptions, receive_file
 from labelflip_worker.logs import log_event
 from labelflip_worker.store import Store, batches, owned, reviews
 from labelflip_worker.store.datasets import get_dataset
@@ -138,7 +138,7 @@ async def receive_export(
     dataset = await run_in_threadpool(get_dataset, store, tenant, review.dataset_id)
     since = query.since or datetime.fromtimestamp(dataset.created_at, UTC)
     with service.pool.place(), service.scratch_file() as path:
-        await receive_upload(request, UploadOptions(), limits.max_bytes, path)
+        await receive_file(request, UploadOptions(), limits.max_bytes, path)
         read = partial(label_studio.read_export, path, _control(review, query), since, limits)
         harvest = await service.pool.borrow(lambda runner: runner.call(read))
     afterwards.add_task(reviewing.catch_up, service, tenant, review_id)

@@ -1,23 +1,26 @@
-"""Starting a review, handing out its rows, and taking verdicts."""
+"""Starting a review, and taking its verdicts."""
 
 from functools import partial
 from typing import Annotated
 
-from fastapi import Query, Response
+from fastapi import Query, Request, Response
+from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
 from labelflip import wire
-from labelflip.options import BatchRequest
+from labelflip.options import Encoding, Options
 from labelflip.results import RecordedVerdict
 from labelflip.review.log import audit_trail
 from labelflip.review.roster import corrections
+from labelflip.review.sheets import read_sheet
 from labelflip_service.http import reviewing
 from labelflip_service.http.downloads import TABLE_RESPONSE, download
 from labelflip_service.http.errors import documented
 from labelflip_service.http.idempotency import CreateOnce
 from labelflip_service.http.routing import CurrentService, Tenant, api_router, json_response
 from labelflip_service.http.submission import admit
-from labelflip_worker.store import batches, deletion, owned, reviews, schema, verdicts
+from labelflip_service.http.uploads import UPLOAD_BODY, receive_file
+from labelflip_worker.store import deletion, owned, reviews, schema, verdicts
 from labelflip_worker.tasks.tables import export_corrected
 
 router = api_router("reviews")
@@ -30,6 +33,13 @@ class ReviewPage(wire.Page[wire.ReviewSummary]):
 class ReviewsQuery(wire.PageQuery):
     dataset_id: str | None = None
     """Only the reviews of this dataset."""
+
+
+class FilledSheetQuery(Options):
+    reviewer: str | None = Field(default=None, max_length=255)
+    """Who filled it in, for lines whose own cell `reviewer` is empty."""
+    encoding: Encoding | None = None
+    """The text encoding of a CSV file, if its verdicts, notes or names are not in UTF-8."""
 
 
 class VerdictPage(wire.Page[RecordedVerdict]):
@@ -72,29 +82,6 @@ def delete_review(service: CurrentService, tenant: Tenant, review_id: str) -> No
 
 
 @router.post(
-    "/v1/reviews/{review_id}/batches",
-    status_code=201,
-    response_model=wire.Batch,
-    responses=documented(404, 408, 413, 507),
-)
-async def create_batch(
-    service: CurrentService, tenant: Tenant, review_id: str, body: BatchRequest, create_once: CreateOnce
-) -> Response:
-    """Hands out the best rows that have no verdict and are not handed out already."""
-    review = await reviewing.find_review(service, tenant, review_id)
-    batch_id = await create_once(body, partial(reviewing.hand_out, service, review, body))
-    batch = await run_in_threadpool(batches.get_batch, service.store, review, batch_id)
-    head = wire.BatchHead.model_validate(batch._asdict()).model_dump_json().removesuffix("}")
-    return json_response(f'{head},"items":{batch.items_json}}}', 201)
-
-
-@router.delete("/v1/reviews/{review_id}/batches/{batch_id}", status_code=204, responses=documented(404, 507))
-def delete_batch(service: CurrentService, tenant: Tenant, review_id: str, batch_id: str) -> None:
-    """Gives back those of its rows that have no verdict."""
-    batches.delete_batch(service.store, reviews.get_review(service.store, tenant, review_id), batch_id)
-
-
-@router.post(
     "/v1/reviews/{review_id}/verdicts", response_model=wire.Review, responses=documented(404, 408, 413, 507)
 )
 async def add_verdicts(
@@ -111,6 +98,36 @@ async def add_verdicts(
     return _respond(await reviewing.current_review(service, tenant, review_id))
 
 
+@router.post(
+    "/v1/reviews/{review_id}/verdicts/sheet",
+    response_model=wire.Review,
+    responses=documented(404, 408, 413, 507),
+    openapi_extra=UPLOAD_BODY,
+)
+async def add_verdicts_from_sheet(
+    request: Request,
+    service: CurrentService,
+    tenant: Tenant,
+    review_id: str,
+    query: Annotated[FilledSheetQuery, Query()],
+) -> Response:
+    """Takes a batch's sheet back: all of its verdicts or none. Lines without one are passed over."""
+    store, limits = service.store, service.settings.limits
+    await reviewing.find_review(service, tenant, review_id)
+    with service.pool.place(), service.scratch_file() as path:
+        _, asked = await receive_file(request, query, limits.max_bytes, path)
+        read = partial(read_sheet, path, asked.encoding, limits)
+        sheet = await service.pool.borrow(lambda runner: runner.call(read))
+
+    def add() -> None:
+        review = reviews.get_review(store, tenant, review_id)
+        roster, log = reviewing.roster_of(store, review), verdicts.read_log(store, review)
+        reviewing.store_entries(store, review, sheet.entries(roster, log, review_id, asked.reviewer))
+
+    await run_in_threadpool(add)
+    return _respond(await reviewing.current_review(service, tenant, review_id))
+
+
 @router.get("/v1/reviews/{review_id}/verdicts", responses=documented(404))
 def list_verdicts(
     service: CurrentService, tenant: Tenant, review_id: str, page: Annotated[wire.PageQuery, Query()]
@@ -118,7 +135,8 @@ def list_verdicts(
     """The audit trail: every verdict, replaced or not, in order of arrival."""
     review = reviews.get_review(service.store, tenant, review_id)
     entries = verdicts.read_trail(service.store, review, page.offset, page.limit)
-    items = audit_trail(verdicts.read_log(service.store, review), entries, page.offset)
+    log, confirmations = verdicts.read_log(service.store, review), reviewing.request_of(review).confirmations
+    items = audit_trail(log, confirmations, entries, page.offset)
     return VerdictPage(total=review.verdicts, items=items)
 
 
@@ -132,10 +150,9 @@ async def get_reviewed_dataset(
 ) -> Response:
     """The uploaded table with the reviewers' corrections, and nothing else changed."""
     review = await reviewing.find_review(service, tenant, review_id)
-    entries = await run_in_threadpool(verdicts.read_corrections, service.store, review)
-    write = partial(
-        export_corrected, service.store.files, reviewing.request_of(review), *corrections(entries), query
-    )
+    asked = reviewing.request_of(review)
+    entries = await run_in_threadpool(verdicts.read_corrections, service.store, review, asked.confirmations)
+    write = partial(export_corrected, service.store.files, asked, *corrections(entries), query)
     return await download(service, write, f"{review.id}-corrected", query.format)
 
 
