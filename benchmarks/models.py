@@ -31,11 +31,12 @@ from benchmarks.methods import SPLITS, TARGETED, TOLERANCE, other_tables
 from benchmarks.service import running_service
 
 DEPLOYED = {
-    "boosted_trees": lambda: LGBMClassifier(verbose=-1),
+    "boosted_trees": lambda: LGBMClassifier(verbose=-1, n_jobs=1),
     "logistic": lambda: LogisticRegression(solver="newton-cholesky"),
     "random_forest": lambda: RandomForestClassifier(n_jobs=-1, random_state=100),
     "neural_network": lambda: MLPClassifier(early_stopping=True, random_state=100),
 }
+QUICK_KINDS = ("boosted_trees", "logistic")  # The others get two splits, and no reduction.
 COLUMNS = {
     "least_harm": "least_harm",
     "imp_if": "Imp-IF's order",
@@ -144,8 +145,7 @@ def _cell(runs: list[Run]) -> str:
 
 def _compare(kind: str, tables: list[tuple[str, pl.DataFrame, Request]], splits: int = SPLITS) -> None:
     runs: dict[str, dict[str, list[Run]]] = defaultdict(lambda: defaultdict(list))
-    # The reduction refits its model dozens of times, which takes hours for forests and networks.
-    columns = [name for name in COLUMNS if name != "reduction" or kind in ("boosted_trees", "logistic")]
+    columns = [name for name in COLUMNS if name != "reduction" or kind in QUICK_KINDS]
 
     def rows() -> Iterator[list[str]]:
         for name, frame, request in tables:
@@ -191,7 +191,7 @@ def time() -> None:
         others = [
             case.unchanged,
             case.post_processed,
-            *([case.reduced] * (kind in ("boosted_trees", "logistic"))),
+            *([case.reduced] * (kind in QUICK_KINDS)),
         ]
         return [name, kind, duration(seconds), *(duration(timed(other)[0]) for other in others), ""][:6]
 
@@ -205,7 +205,7 @@ def main() -> None:
     tuned, others = [(name, *dataset(name)) for name in TARGETED], list(other_tables())
     parts: dict[str, Callable[[], None]] = {"time": time}
     for kind in DEPLOYED:
-        parts[kind] = lambda kind=kind: _compare(kind, tuned)
+        parts[kind] = lambda kind=kind: _compare(kind, tuned, SPLITS if kind in QUICK_KINDS else 2)
     parts["untuned"] = lambda: _compare("boosted_trees", others)
     warnings.simplefilter("ignore")
     for name in sys.argv[1:] or parts:

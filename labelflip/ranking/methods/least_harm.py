@@ -13,8 +13,10 @@ from math import inf
 import numpy as np
 
 from labelflip.arrays import Bools, Floats
+from labelflip.ranking.methods import imp_if
 from labelflip.ranking.methods.contest import Contest
 from labelflip.ranking.methods.fair_rule import FairRule
+from labelflip.ranking.methods.rounds import rank_toward_parity
 from labelflip.ranking.order import Ranking, RankingTask
 
 # These three were chosen for boosted trees on compas, adult, sqf and acs_small. `benchmarks.models` shows
@@ -30,20 +32,27 @@ _GOLDEN = (5**0.5 - 1) / 2
 
 
 def rank(task: RankingTask) -> Ranking:
-    """The rule's ranking, unless influence finds a more accurate way to close several gaps."""
+    """The rule's ranking, unless the model is a logistic regression and another leaves it more accurate."""
     experiment = task.experiment
-    has_one_gap = experiment.validation.fairness.has_one_contrast
-    if has_one_gap or not experiment.is_logistic or experiment.goal.is_met(experiment.start):
+    if not experiment.is_logistic or experiment.goal.is_met(experiment.start):
         return _by_rule(task)
     # A linear model cannot learn every rule, such as one threshold for each of some crossed groups.
     contest = Contest(task, lambda stop: -stop.validation.accuracy)
-    if contest.enter(_by_rule).reached or contest.search(None):
+    for rival in (_by_rule, imp_if.by_effect, _by_doubted_effect):
+        contest.enter(rival)
+    if not contest.best_stop.reached:
+        contest.search(None)
+    if contest.best_stop.reached and not experiment.validation.fairness.has_one_contrast:
         for share in _SHARES_OF_LOSS:
-            loss = experiment.start.accuracy - contest.best_stop.validation.accuracy
-            if loss > 0:
+            if (loss := experiment.start.accuracy - contest.best_stop.validation.accuracy) > 0:
                 contest.search(share * loss, tries=1)
     contest.compromise(None)
     return contest.winner()
+
+
+def _by_doubted_effect(task: RankingTask) -> Ranking:
+    doubt = task.experiment.doubt
+    return rank_toward_parity(task, lambda asked: (asked.first_order * doubt)[asked.rows], doubt)
 
 
 def _by_rule(task: RankingTask) -> Ranking:
