@@ -33,7 +33,7 @@ from benchmarks.service import running_service
 DEPLOYED = {
     "boosted_trees": lambda: LGBMClassifier(verbose=-1, n_jobs=1),
     "logistic": lambda: LogisticRegression(solver="newton-cholesky"),
-    "random_forest": lambda: RandomForestClassifier(n_jobs=-1, random_state=100),
+    "random_forest": lambda: RandomForestClassifier(random_state=100),
     "neural_network": lambda: MLPClassifier(early_stopping=True, random_state=100),
 }
 QUICK_KINDS = ("boosted_trees", "logistic")  # The others get two splits, and no reduction.

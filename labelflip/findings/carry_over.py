@@ -22,7 +22,7 @@ def other_models(problem: Problem, options: RankOptions, make: MakeLearner) -> O
     if len(features) < len(problem.features):
         with suppress(EstimatorError):  # A caller's pipeline may ask for the group's column by name.
             others["without_group"] = _fitted(replace(problem, features=features), options, make)
-    if options.boosted_trees:
+    if options.boosted_trees and options.model.kind != "boosted_trees":
         model = Model(kind="boosted_trees", threshold=options.model.threshold)
         others["boosted_trees"] = _fitted(problem, options.model_copy(update={"model": model}), boosted_trees)
     return others

@@ -26,16 +26,18 @@ def conclude(baseline: Point, stop: Stop, rehearsal: Holdout | None, goal: Goal)
         return Conclusion(holds=None, message=f"{too_few}: a group has none to take its rate over.")
     least, most = interval
     margin = float(np.clip(goal.unfairness(baseline.validation) / 2, _LEAST_MARGIN, _MOST_MARGIN))
-    found = goal.reading(after)
+    found = goal.reading(after) + (
+        f" after a rehearsal with {rehearsal.stop.flips:,} flips" if rehearsal else ""
+    )
     if not goal.allows(least):
         return Conclusion(holds=False, message=f"It does not hold on unseen rows: {found}, not {goal}.")
-    if not goal.allows(most - margin):
+    # A ratio is a line that people are held to, so an estimate on its wrong side confirms nothing.
+    if not goal.allows(most - margin) or (goal.is_ratio and not goal.is_met(after)):
         return Conclusion(holds=None, message=f"{too_few}: on them {found}.")
     accuracy = f"accuracy goes from {before.accuracy:.1%} to {after.accuracy:.1%}"
     if is_ruined(before, after):
         return Conclusion(
             holds=False, message=f"On unseen rows the model is of little use: {found}, but {accuracy}."
         )
-    return Conclusion(
-        holds=True, message=f"It holds on unseen rows: {found}, which fits {goal}, and {accuracy}."
-    )
+    within = "" if goal.is_met(after) else ", within sampling error"
+    return Conclusion(holds=True, message=f"It holds on unseen rows{within}: {found}, and {accuracy}.")

@@ -1,6 +1,6 @@
 """Says in words what a reader of the figures must not miss."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from labelflip.fairness.cells import MIN_GROUP_ROWS
 from labelflip.fairness.goal import MAX_ACCURACY_LOSS, Goal
@@ -48,7 +48,9 @@ def about_baseline(experiment: Experiment) -> Iterator[Notice]:
         )
 
 
-def about_stop(experiment: Experiment, stop: Stop, options: RankOptions) -> Iterator[Notice]:
+def about_stop(
+    experiment: Experiment, stop: Stop, tried: Iterable[Point], options: RankOptions
+) -> Iterator[Notice]:
     """Why the stop is not reached, if it is not, and whether it comes at the worst-off group's cost."""
     before, figures, goal = experiment.start, stop.validation, experiment.goal
     flaw, at = experiment.flaw(figures), f"At {stop.flips:,} flips"
@@ -75,14 +77,15 @@ def about_stop(experiment: Experiment, stop: Stop, options: RankOptions) -> Iter
     elif not (stop.reached or goal.is_met(figures)):
         best = "fewest_flips" if experiment.is_logistic else "least_harm"
         remedies = [f"the method {best}"] * (options.method != best)
-        remedies += ["more max_refits"] * (
-            len(experiment.tried) >= options.max_refits and not experiment.is_logistic
-        )
+        is_spent = len(experiment.tried) >= options.max_refits and not experiment.is_logistic
+        is_harmful = any(goal.is_met(point.validation) for point in tried)
+        remedies += ["more max_refits"] * (is_spent and not is_harmful)
+        harm = " Those that meet the goal ruin the model, or lower the worst-off group." * is_harmful
         remedies += ["a lower min_ratio" if goal.is_ratio else "a wider tolerance"]
         yield Notice(
             code="not_reached",
-            message=f"No count of flips was found that gives a sound model with {goal}. The stop is the "
-            f"fairest one found, where {goal.reading(figures)}. Try {', or '.join(remedies)}.",
+            message=f"No count of flips was found that gives a sound model with {goal}.{harm} The stop is "
+            f"the fairest one left, where {goal.reading(figures)}. Try {', or '.join(remedies)}.",
         )
     if experiment.lowers_worst_off(figures) and flaw in (None, "worst_off_lowered"):
         yield Notice(
@@ -116,8 +119,8 @@ def about_unseen_rows(run: Holdout, goal: Goal) -> Iterator[Notice]:
     if stays_unfair or not _keeps_gain(before, after, run.baseline.validation, run.stop.validation):
         yield Notice(
             code="gain_not_confirmed",
-            message=f"The test rows do not bear out the gain: their gap was {before.gap:+.3f}, and at the "
-            f"stop {goal.reading(after)}.",
+            message=f"The test rows do not show the gain: before the flips {goal.reading(before)}, "
+            f"and at the stop {goal.reading(after)}.",
         )
 
 

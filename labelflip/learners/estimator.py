@@ -12,6 +12,7 @@ import numpy as np
 
 from labelflip.arrays import Bools, Floats, Ints
 from labelflip.errors import ModelError
+from labelflip.learners.logistic.encoding import distinct_rows
 from labelflip.problem import Problem, Role
 from labelflip.threads import in_parallel
 
@@ -21,6 +22,7 @@ FitAndPredict = Callable[[Ints, Bools, Ints], Floats]
 _NO_FOLD = -1
 # A fold's model should be like the one fitted to every row. With many rows, two thirds are enough for that.
 _FOLDS, _FOLDS_OF_MANY_ROWS, _MANY_ROWS = 5, 3, 20_000
+_COPIES_DIFFER, _MOST_COPIES = 0.03, 10
 
 
 class EstimatorError(ModelError):
@@ -48,6 +50,7 @@ class EstimatorLearner:
         fold = np.full(len(problem.role), _NO_FOLD)
         folds = _FOLDS_OF_MANY_ROWS if len(train) > _MANY_ROWS else _FOLDS
         fold[train[np.argsort(problem.cells(train), kind="stable")]] = np.arange(len(train)) % folds
+        fold[train] = fold[originals(problem)[train]]
         columns = frozenset(() if is_own else (feature.name for feature in problem.features))
         return cls(title, fit_and_predict, fold, not is_own, columns)
 
@@ -77,3 +80,19 @@ class EstimatorLearner:
 
         in_parallel(predict, np.unique(self.fold[rows]).tolist(), worthwhile=self.is_large)
         return np.column_stack([1 - favorable, favorable])
+
+
+def originals(problem: Problem) -> Ints:
+    """For each row, the training row that it is a copy of, or itself. A model that has seen one knows all.
+
+    Equal rows are copies, as from oversampling, only if they all but always share their label. In a table of
+    a few categories they are different cases, and new rows will equal them too.
+    """
+    found, train = np.arange(len(problem.role)), np.flatnonzero(problem.role == Role.TRAIN)
+    pattern = distinct_rows(problem.features, len(found))[0][train]
+    _, first, place = np.unique(pattern, return_index=True, return_inverse=True)
+    twins, repeats = train[first][place], len(train) - len(first)
+    differing = np.count_nonzero(problem.favorable[twins] != problem.favorable[train])
+    if differing < _COPIES_DIFFER * repeats and len(train) < _MOST_COPIES * len(first):
+        found[train] = twins
+    return found

@@ -1,12 +1,7 @@
-"""A caller's own estimator as the job's model.
+"""A caller's own estimator as the job's model. It gets the first form of the features that it can fit."""
 
-Estimators differ in what they take: a pipeline wants its columns by name, LightGBM wants categories declared,
-and a bare forest wants numbers. Each gets the first of those three forms that it can be fitted to.
-"""
-
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from importlib.util import find_spec
 from typing import Any, Literal, Protocol
 
 import numpy as np
@@ -15,13 +10,10 @@ import polars as pl
 from labelflip.arrays import Bools, Floats, Ints
 from labelflip.errors import OptionsError
 from labelflip.learners.estimator import EstimatorError, EstimatorLearner
-from labelflip.learners.logistic.encoding import numeric_features
+from labelflip.library.feature_forms import feature_forms
 from labelflip.library.inputs import Inputs
 from labelflip.options import Model, ProblemOptions, RankOptions
-from labelflip.problem import BlockFeature, CategoryFeature, Problem, Role
-from labelflip.tables.levels import exact_texts
-from labelflip.tables.names import column_names
-from labelflip.tables.read import index_columns, is_pandas
+from labelflip.problem import Problem, Role
 from labelflip.wording import listing
 
 
@@ -81,21 +73,32 @@ class OwnEstimator:
             model.fit(take(features, rows), np.where(is_favorable, favorable, 1 - favorable))
             return model
 
-        failures = []
-        for note, features in self._forms(problem, options):
+        names, by_position = [feature.name for feature in problem.features], self._selects_by_position
+        if by_position and len(names) < len(self.inputs.table.columns) - 1:
+            raise EstimatorError(
+                "estimator_failed",
+                f"The {name} picks columns by position, but it would get only the features, which are "
+                f"{listing(names)}. Pick them by name, or pass a table of the features and the label alone.",
+            )
+        # LightGBM 4.7 ends the whole process when it is given Polars' text or categories.
+        takes_polars, failures = not type(self.estimator).__module__.startswith("lightgbm"), []
+        for note, features in feature_forms(self.inputs, problem, options, takes_polars=takes_polars):
+            if note and by_position:
+                continue
             try:
                 fit(features, train, problem.favorable[train])
-                title = f"your {name}{note}"
                 break
             except Exception as error:
                 failures.append(error)
         else:
+            causes = dict.fromkeys(map(_cause, (failures[0], failures[-1])))
             raise EstimatorError(
                 "estimator_failed",
-                f"The {name} cannot be fitted to the features, which are "
-                f"{listing([feature.name for feature in problem.features])}: {_cause(failures[0])}. "
-                "A column that it asks for must not be in exclude, and one of free text must be in text.",
+                f"The {name} cannot be fitted to labels of 0 and 1 and the features {listing(names)}: "
+                f"{'. With them as numbers: '.join(causes)}. A column that it asks for must not be "
+                "constant or in exclude, and one of free text must be in text.",
             ) from failures[0]
+        title = f"your {name}{note}"
 
         def fit_and_predict(rows: Ints, is_favorable: Bools, asked: Ints) -> Floats:
             try:
@@ -118,67 +121,28 @@ class OwnEstimator:
         from sklearn.base import clone
 
         model = clone(self.estimator, safe=False)
-        settings = model.get_params() if hasattr(model, "set_params") else {}
         # Unseeded, two refits would differ by chance as well as by their flips.
         unseeded = [
-            name for name, value in settings.items() if name.endswith("random_state") and value is None
+            name
+            for name, value in _settings(model).items()
+            if name.endswith("random_state") and value is None
         ]
         return model.set_params(**dict.fromkeys(unseeded, seed % 2**31)) if unseeded else model
 
-    def _forms(self, problem: Problem, options: ProblemOptions) -> Iterator[tuple[str, Any]]:
-        table = self.inputs.table
-        declared, texts = (
-            {table.column(name).name for name in names} for names in (options.categorical, options.text)
-        )
-        yield "", self._frame(problem, declared, texts)
-        yield (
-            "",
-            self._frame(problem, {f.name for f in problem.features if isinstance(f, CategoryFeature)}, set()),
-        )
-        yield (
-            " on standardised and one-hot columns",
-            numeric_features(problem.features, problem.role == Role.TRAIN),
+    @property
+    def _selects_by_position(self) -> bool:
+        parts = [self.estimator, *_settings(self.estimator).values()]
+        selectors = [step[2] for part in parts for step in getattr(part, "transformers", ())]
+        return any(
+            isinstance(each.stop or each.start, int)
+            if isinstance(each, slice)
+            else np.asarray(each).dtype.kind in "biu"
+            for each in selectors
         )
 
-    def _frame(self, problem: Problem, categories: set[str], texts: set[str]) -> Any:
-        """The features, as the kind of frame that came in. For a file, that is pandas if it is installed."""
-        columns: dict[str, pl.Series] = {}
-        for feature in problem.features:
-            if feature.name in texts:
-                columns[feature.name] = self._texts(problem, feature.name)
-            elif isinstance(feature, CategoryFeature):
-                columns[feature.name] = pl.Series(feature.levels, strict=False).gather(feature.codes)
-            elif isinstance(feature, BlockFeature):
-                columns |= {
-                    f"{feature.name}_{at}": pl.Series(each) for at, each in enumerate(feature.values.T)
-                }
-            else:
-                columns[feature.name] = pl.Series(feature.values, nan_to_null=True)
-        original = self.inputs.original.frame
-        if not (is_pandas(original) or (original is None and find_spec("pandas"))):
-            return pl.DataFrame(
-                cells.cast(pl.String).cast(pl.Categorical).alias(name)
-                if name in categories
-                else cells.alias(name)
-                for name, cells in columns.items()
-            )
-        frame = pl.DataFrame(cells.alias(name) for name, cells in columns.items()).to_pandas()
-        dtypes = {} if original is None else original.head(0).reset_index(index_columns(original)).dtypes
-        own = dict(zip(column_names(map(str, dtypes.keys())), dtypes.items(), strict=True))
-        for name, cells in frame.items():
-            dtype = own[name][1].name if name in own else None
-            if name in categories or dtype == "category":
-                frame[name] = cells.astype("category")
-            elif dtype == "object" and columns[name].dtype == pl.String:
-                frame[name] = cells.astype(object)
-        return frame.rename(columns={name: given for name, (given, _) in own.items()})
 
-    def _texts(self, problem: Problem, name: str) -> pl.Series:
-        parts = [exact_texts(table.column(name).cells) for table in self.inputs.tables.values()]
-        # Each table's rows follow the last one's, in ascending order, with gaps where a label is missing.
-        part = np.cumsum(np.diff(problem.role, prepend=problem.role[0]) != 0) * (len(parts) > 1)
-        starts = np.cumsum([0, *map(len, parts)])
-        return pl.concat(parts).gather(problem.rows["index"].to_numpy() + starts[part]).fill_null("")
+def _settings(estimator: Any) -> dict[str, Any]:
+    return estimator.get_params() if hasattr(estimator, "set_params") else {}
 
 
 def _cause(error: Exception) -> str:

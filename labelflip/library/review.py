@@ -37,7 +37,7 @@ from labelflip.results import Entry, Notice, RecordedVerdict, ReviewResult
 from labelflip.review.assessment import Assessor
 from labelflip.review.audit import Draws
 from labelflip.review.batches import Hold, deal, held, make_offer
-from labelflip.review.log import LOG_SCHEMA, audit_trail, numbered, standing_corrections
+from labelflip.review.log import LOG_SCHEMA, about_repeats, audit_trail, numbered, standing_corrections
 from labelflip.review.previous import check_continues, inherit_verdicts
 from labelflip.review.roster import Roster, corrections
 from labelflip.review.summary import continued, summarise
@@ -288,8 +288,10 @@ class Review(BaseReview):
 
     def _record(self, request: VerdictsRequest) -> ReviewResult:
         with self._lock:
-            self._result = continued(self._result, self._add(self._roster.resolve_all(request.verdicts)))
-            return self._result
+            entries = self._roster.resolve_all(request.verdicts)
+            remarks = about_repeats(self._roster.records(entries), self._log)
+            self._result = continued(self._result, self._add(entries))
+            return self._result.model_copy(update={"notices": [*self._result.notices, *remarks]})
 
     def _cells(self) -> pl.DataFrame:
         with self._lock:

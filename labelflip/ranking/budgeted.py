@@ -41,10 +41,9 @@ class BudgetedCurve(FlipCurve):
             advance(len(self.points) / enough)
             gaps = pairwise(count for count in sorted(self.points) if count <= end)
             self._visit([sum(max(gaps, key=_width)) // 2 if end in self.points else end])
-        counts = sorted(self.points)
-        spread = np.linspace(0, len(counts) - 1, min(wanted.points, len(counts))).round().astype(int)
-        shown = asked or [counts[at] for at in spread]
-        return self.with_test_intervals(self._best()), [self.points[count] for count in shown]
+        stop = self._best()
+        shown = asked or sorted([*dict.fromkeys([0, stop.flips, *self.points])][: wanted.points])
+        return self.with_test_intervals(stop), [self.points[count] for count in shown]
 
     @property
     def _refits_left(self) -> int:

@@ -14,6 +14,7 @@ from labelflip.findings.conclusion import conclude
 from labelflip.findings.explanation import explain
 from labelflip.findings.side_effects import side_effects
 from labelflip.learners import MakeLearner
+from labelflip.learners.estimator import originals
 from labelflip.learners.experiment import Experiment
 from labelflip.learners.kinds import KINDS
 from labelflip.learners.logistic.encoding import Encoder
@@ -126,7 +127,7 @@ def run_ranking(
     said = [
         *problem.notices,
         *notices.about_baseline(experiment),
-        *notices.about_stop(experiment, stop, options),
+        *notices.about_stop(experiment, stop, curve.points.values(), options),
         *notices.about_side_effects(effects),
         *(() if conclusion.holds else unseen),
         *(notice for other in others for notice in notices.about_carry_over(other, baseline, stop, options)),
@@ -179,7 +180,9 @@ def _rehearse(
     shuffled = np.random.default_rng([options.seed, 1]).permutation(whole.train)
     problem = replace(whole.problem, role=whole.problem.role.copy())
     problem.role[shuffled[: max(1, round(options.holdout * len(shuffled)))]] = Role.TEST
-    if len(np.unique(problem.favorable[problem.role == Role.TRAIN])) < 2:
+    if not whole.is_logistic:
+        problem.role[:] = problem.role[originals(whole.problem)]
+    if len(np.unique(problem.favorable[problem.role == Role.TRAIN])) < 2 or Role.TEST not in problem.role:
         return None
     try:
         experiment = replace(Experiment.of(problem, options, make), compared=whole.compared)

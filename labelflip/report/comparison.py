@@ -61,7 +61,10 @@ def comparison_report(runs: Sequence[Run]) -> str:
 
 
 def _by_name(runs: Sequence[Run]) -> dict[str, Run]:
-    methods = [METHODS[run.options.method].title for run in runs]
+    has_several_models = len({run.result.model for run in runs}) > 1
+    methods = [
+        METHODS[run.options.method].title + f" for {run.result.model}" * has_several_models for run in runs
+    ]
     return {
         name if methods.count(name) == 1 else f"{name} {methods[: position + 1].count(name)}": run
         for position, (name, run) in enumerate(zip(methods, runs, strict=True))

@@ -8,7 +8,7 @@ from labelflip.report.charts import chart_pair, row_lines
 from labelflip.report.page import render
 from labelflip.report.provenance import Provenance
 from labelflip.report.words import Words, counted, points
-from labelflip.results import LEAST_AUDITED, LabelBias, ReviewResult
+from labelflip.results import LabelBias, ReviewResult
 
 _LEAST_GAP = 0.005  # A share of less would mean nothing.
 
@@ -34,31 +34,34 @@ def review_report(result: ReviewResult, options: ProblemOptions, provenance: Pro
 def review_answer(result: ReviewResult, options: ProblemOptions) -> str:
     """The sentences that sum a review up."""
     words = Words(options, result.groups)
-    return f"{_share_of_error(result.label_bias)} {_progress(result, words)}"
+    return f"{_share_of_error(result.label_bias, words)} {_progress(result, words)}"
 
 
-def _share_of_error(bias: LabelBias | None) -> str:
+def _share_of_error(bias: LabelBias | None, words: Words) -> str:
     if bias is None:
-        return (
-            f"How much of the gap is label error is not known until the audit has {LEAST_AUDITED} verdicts."
-        )
+        return "How much of the gap is label error is not known until enough rows drawn at random are judged."
     uploaded, (low, high) = bias.uploaded_gap, bias.interval
     around = f" (95% interval {points(low)} to {points(high)})" if low < high else ""
+    gap = "the gap" if words.two_sided else f"the gap between {' and '.join(map(words.group, bias.between))}"
     detail = (
         f"the groups' labels differ by {points(uploaded)} points as uploaded, and by "
         f"{'about ' * (low < high)}{points(bias.estimated_gap)}{around} with every row reviewed."
+        + " Other groups may then be further apart."
+        * (len(words.groups) > 2)
     )
     if bias.hides_gap:
-        return f"Label error hid part of the gap: {detail}"
+        return f"Label error hid part of {gap}: {detail}"
     if abs(uploaded) < _LEAST_GAP:
         return f"There was no gap in the labels for errors to explain: {detail}"
     least, share, most = sorted(
-        float(np.clip(1 - gap / uploaded, 0, 1)) for gap in (low, bias.estimated_gap, high)
+        float(np.clip(1 - left / uploaded, 0, 1)) for left in (low, bias.estimated_gap, high)
     )
+    if (least, most) == (0, 1):
+        return f"Anything from none to all of {gap} may be label error: {detail}"
     if least == most:
         amount = {0.0: "None", 1.0: "All"}.get(share, f"{share:.0%}")
-        return f"{amount} of the gap was label error: {detail}"
-    return f"About {share:.0%} of the gap was label error, between {least:.0%} and {most:.0%}: {detail}"
+        return f"{amount} of {gap} was label error: {detail}"
+    return f"About {share:.0%} of {gap} was label error, between {least:.0%} and {most:.0%}: {detail}"
 
 
 def _progress(result: ReviewResult, words: Words) -> str:

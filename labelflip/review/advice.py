@@ -3,7 +3,7 @@
 import numpy as np
 
 from labelflip.fairness.goal import beats_chance
-from labelflip.results import Advice, Figures, LabelBias, StopReason
+from labelflip.results import LEAST_AUDITED, Advice, Figures, LabelBias, StopReason
 from labelflip.review.assessment import Assessment
 
 _LOOK_AHEAD_SHARE = 0.1
@@ -11,10 +11,10 @@ _WORTHWHILE_GAIN = 0.005
 _ENOUGH_VERDICTS = 30  # With fewer, what is expected is mostly the prior's.
 # The bias is gone once the errors that are left should move the soft gap by no more than the first of these,
 # with a standard deviation of no more than the second. `benchmarks.reviews` shows where that stops.
-_SETTLED, _SURE = 0.005, 0.015
+_SETTLED, _SURE = 0.005, 0.01
 
 
-def advise(assessment: Assessment, figures: Figures, bias: LabelBias | None) -> Advice:
+def advise(assessment: Assessment, figures: Figures, bias: LabelBias | None, audited: int) -> Advice:
     """For a review whose model has these figures on the steering rows."""
     options, goal = assessment.options, assessment.experiment.goal
     aims_at_bias, scores = options.aim == "bias", assessment.scores[assessment.is_open]
@@ -30,6 +30,14 @@ def advise(assessment: Assessment, figures: Figures, bias: LabelBias | None) -> 
         return Advice(recommended=True, reason=reason, message=message, expected_gain=gain, reviews_left=0)
 
     is_clean = aims_at_bias and unsettled and has_enough and _is_bias_removed(assessment, bias)
+    if is_clean and (retired := abs(_in_abstentions(assessment))) > 2 * _SETTLED:
+        return stop(
+            "unlikely_to_help",
+            "The errors that remain lie in rows that reviewers abstained on, and may be worth "
+            f"{retired:.3f} of the gap. Have someone else judge those.",
+        )
+    disputed = int(assessment.is_disputed.sum())
+    waiting = f" {disputed:,} disputed or unconfirmed rows await another reviewer." if disputed else ""
     if is_fair and (is_clean or not aims_at_bias or not unsettled):
         return stop("tolerance_reached", f"The goal of {goal} is met: {goal.reading(figures)}.")
     if not unsettled:
@@ -38,7 +46,8 @@ def advise(assessment: Assessment, figures: Figures, bias: LabelBias | None) -> 
         return stop(
             "bias_removed",
             f"The gap that is left is not label error: {goal.reading(figures)}, and the errors that remain "
-            f"should move it by {abs(assessment.left):.3f}, give or take {2 * assessment.spread:.3f}.",
+            f"should move it by {abs(assessment.left):.3f}, give or take {2 * assessment.spread:.3f}."
+            + waiting,
         )
     excess = goal.unfairness(figures) - goal.allowed
     if not aims_at_bias and has_enough and gain < min(_WORTHWHILE_GAIN, excess):
@@ -56,9 +65,11 @@ def advise(assessment: Assessment, figures: Figures, bias: LabelBias | None) -> 
         wanted = assessment.distance * (1 - goal.allowed / max(goal.unfairness(figures), goal.allowed, 1e-9))
         needed = int(closing.searchsorted(min(wanted, 0.9 * closing.max(initial=0)))) + 1
         purpose = f"give {goal}" if closing.max(initial=0) >= wanted else "close most of what can be closed"
-    needed = needed / max(1 - options.audit_share, 0.1) + np.count_nonzero(assessment.is_disputed)
+    needed = needed / max(1 - options.audit_share, 0.1) + disputed
+    if aims_at_bias and options.audit_share:
+        needed = max(needed, (LEAST_AUDITED - audited) / options.audit_share)
     budget = min(unsettled, max(1, int(float(f"{needed:.2g}"))))
-    message = f"About {budget:,} more reviews should {purpose}."
+    message = f"About {budget:,} more reviews should {purpose}.{waiting}"
     return Advice(recommended=False, reason=None, message=message, expected_gain=gain, reviews_left=budget)
 
 
@@ -68,7 +79,12 @@ def _is_bias_removed(assessment: Assessment, bias: LabelBias | None) -> bool:
         return False
     if bias is None:
         return assessment.options.audit_share == 0
-    return bias.interval[0] - _SETTLED <= bias.current_gap <= bias.interval[1] + _SETTLED
+    slack = _SETTLED + abs(_in_abstentions(assessment))
+    return bias.interval[0] - slack <= bias.current_gap <= bias.interval[1] + slack
+
+
+def _in_abstentions(assessment: Assessment) -> float:
+    return float(assessment.scores @ np.isin(assessment.experiment.train, assessment.verdicts.abstained))
 
 
 def _to_remove_bias(assessment: Assessment) -> float:
@@ -79,6 +95,6 @@ def _to_remove_bias(assessment: Assessment) -> float:
     judged, rest = max(len(assessment.verdicts.rows), _ENOUGH_VERDICTS), int(assessment.is_open.sum())
     more = np.arange(rest + 1)
     spreads = (
-        min(assessment.spread, 4 * _SURE) * np.sqrt(judged / (judged + more)) * (1 - more / max(rest, 1))
+        min(assessment.spread, 6 * _SURE) * np.sqrt(judged / (judged + more)) * (1 - more / max(rest, 1))
     )
     return float(max(int(to_undo), int(np.sum(spreads > _SURE)), _ENOUGH_VERDICTS / 3))

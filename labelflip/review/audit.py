@@ -11,6 +11,7 @@ Draws are independent given the past, so their mean and spread give an estimate 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import hypot
 
 import numpy as np
 import polars as pl
@@ -27,6 +28,8 @@ _LEAST_VARIANCE = 0.03  # No row is taken to be surer than this, or one surprise
 # Where errors are rare the draws may show none, and so no spread. This much of one is supposed besides.
 # In seeded runs the interval covered 88% with none, and 98% with a quarter.
 _SUPPOSED_ERRORS = 0.06
+_MOST_MISSING = 1 / 3
+_GUESS_OFF = 1.0  # How far the log-odds that an abstained row is wrong may be off.
 
 
 class Draws(Record):
@@ -109,18 +112,43 @@ class Audit:
         indices = pl.Series([index for each in draws for index in each.indices], dtype=pl.Int64)
         return np.searchsorted(self.experiment.train, self.experiment.problem.positions(indices))
 
-    def label_bias(self, verdicts: Standing, draws: Sequence[Draws]) -> LabelBias | None:
+    def answered(self, verdicts: Standing, draws: Sequence[Draws]) -> tuple[int, bool]:
+        """How many drawn rows have a label from a reviewer, and whether too many were passed over to go by.
+
+        Reviewers who send back only the labels that they change would make every label seem wrong.
+        """
+        train, rows = self.experiment.train, self.drawn_rows(draws)
+        is_back = verdicts.first_verdict[train[rows]] != NEVER
+        audited = len(np.unique(rows[is_back & ~np.isin(train[rows], verdicts.abstained)]))
+        # Draws after the last one that came back may simply not have been reached yet.
+        ends = np.cumsum([0, *(len(each.indices) for each in draws)])
+        reached = is_back[: ends[ends.searchsorted(np.flatnonzero(is_back).max(initial=-1) + 1)]]
+        return audited, bool(np.count_nonzero(~reached) > _MOST_MISSING * len(reached))
+
+    def label_bias(
+        self, verdicts: Standing, probability_wrong: Floats, draws: Sequence[Draws]
+    ) -> LabelBias | None:
         """None until enough draws have a verdict, or every row has."""
         train, size, effects = self.experiment.train, self.totals.size, self._effects
-        first, moved = verdicts.first_verdict[train], verdicts.moved[train]
-        is_unsettled = (first == NEVER) | np.isin(train, verdicts.disputed)
+        first, is_abstained = verdicts.first_verdict[train], np.isin(train, verdicts.abstained)
+        moved = np.where(is_abstained, probability_wrong, verdicts.moved[train])
+        is_unsettled = (first == NEVER) | np.isin(train, verdicts.disputed) | is_abstained
         known = np.bincount(self.cell, moved * ~is_unsettled, size)
         unsettled = np.bincount(self.cell, is_unsettled, size)
-        rows = self.drawn_rows(draws)
+        rows, (audited, is_lopsided) = self.drawn_rows(draws), self.answered(verdicts, draws)
         is_answered = first[rows] != NEVER
-        audited = len(np.unique(rows[is_answered]))
-        if audited >= LEAST_AUDITED:
+        if audited >= LEAST_AUDITED and not is_lopsided:
             wrong, margin = self._estimate(draws, rows, first, moved)
+            # Disputes and abstentions are guessed at, and a guess is off for all of them alike.
+            is_challenged = np.isin(train, verdicts.challenged)
+            for off in (
+                is_challenged * 2 * np.sqrt(moved * (1 - moved) / (verdicts.disputes_ended + 3)),
+                is_abstained * _GUESS_OFF * moved * (1 - moved),
+            ):
+                if off.any():
+                    margin = hypot(
+                        margin, effects @ (self._estimate(draws, rows, first, moved + off)[0] - wrong)
+                    )
         elif not unsettled.any():
             wrong, margin = known.astype(float), 0.0
         else:

@@ -101,6 +101,8 @@ class Standing:
     # These two have an entry for every row of the problem.
     first_verdict: Ints  # its number, or NEVER
     moved: Floats  # whether the label has changed sides; for a disputed row, the chance that it will
+    challenged: Ints  # the disputed rows in which somebody has moved the label
+    disputes_ended: int  # how many rows that chance is learnt from
     verdicts: int
     agreement: float | None
     notices: Sequence[Notice]
@@ -131,6 +133,8 @@ class Standing:
             rows[is_disputed],
             first_verdict,
             moved,
+            rows[is_challenged & is_disputed],
+            len(ended),
             len(log),
             _agreement(log),
             _about_overruled(log, decided),
@@ -159,15 +163,36 @@ def numbered(records: Sequence[dict[str, Any]], log: pl.DataFrame) -> list[dict[
     return new
 
 
-def news(entries: Sequence[Entry], log: pl.DataFrame) -> list[Entry]:
-    """Those of these verdicts that are not their reviewer's vote already."""
-    held = set(current_votes(log).select("row", "who", "answer").iter_rows())
-    votes = map(vote_of, entries)
+def not_counted(records: Sequence[dict[str, Any]], log: pl.DataFrame) -> list[bool]:
+    """Whether each record repeats an undated verdict that its reviewer has replaced since."""
+    same_rows = log.filter(pl.col("row_index").is_in([record["row_index"] for record in records]))
+    seen = set(
+        same_rows.filter(pl.col("decided_at").is_null()).select("row_index", "fingerprint").iter_rows()
+    )
+    if not seen:
+        return [False] * len(records)
+    counting = set(current_votes(same_rows).select("row", "who", "answer").iter_rows())
     return [
-        e
-        for e, vote in zip(entries, votes, strict=True)
-        if (e.index, vote["voter"], vote["answer"]) not in held
+        (each["row_index"], each["fingerprint"]) in seen
+        and (each["row_index"], None if each["adjudicates"] else each["voter"], each["answer"])
+        not in counting
+        for each in records
     ]
+
+
+def about_repeats(records: Sequence[dict[str, Any]], log: pl.DataFrame) -> list[Notice]:
+    """For the answer to a call with these records: a change of mind can look like a late retry."""
+    rows = [
+        each["row_index"]
+        for each, is_stale in zip(records, not_counted(records, log), strict=True)
+        if is_stale
+    ]
+    message = (
+        f"{len(rows):,} of these verdicts repeat one that their reviewer has replaced since, so they were "
+        "taken for a retry and changed nothing. To go back to that answer, add a note or decided_at. "
+        f"The first of their indices are {rows[:5]}."
+    )
+    return [Notice(code="verdicts_not_applied", message=message)] if rows else []
 
 
 def _agreement(log: pl.DataFrame) -> float | None:

@@ -12,8 +12,8 @@ import polars as pl
 
 from labelflip.errors import InputError, TableError
 from labelflip.options import Limits, ProblemOptions, Reviewer, Verdict
-from labelflip.results import Entry
-from labelflip.review.log import news
+from labelflip.results import Entry, Notice
+from labelflip.review.log import not_counted, voter_of
 from labelflip.review.roster import Roster
 from labelflip.tables.formats.archives import is_workbook
 from labelflip.tables.formats.header import SAMPLE_ROWS, Row
@@ -21,7 +21,7 @@ from labelflip.tables.formats.text import TextFile
 from labelflip.tables.inference.nested import as_text
 from labelflip.tables.levels import levels_of
 from labelflip.tables.limits import check_shape
-from labelflip.tables.matching import match_labels
+from labelflip.tables.matching import match_ids, match_labels
 from labelflip.tables.table import Dialect, Table
 from labelflip.tables.write import write_table, write_workbook
 from labelflip.wire import SheetQuery
@@ -29,6 +29,9 @@ from labelflip.wording import quote, tidy
 
 _OWN_COLUMNS = ("index", "verdict", "note", "reviewer", "review")
 _ABSTAIN = "abstain"
+NO_VERDICTS = Notice(
+    code="no_verdicts_in_sheet", message="The sheet's column verdict is empty, so nothing was stored."
+)
 _LONGEST = {"reviewer": 255, "note": 10_000}
 
 
@@ -53,7 +56,15 @@ def write_sheet(
         if name not in names:
             while name.casefold() in _OWN_COLUMNS or name in sheet:
                 name += " (table)"
-            sheet[name] = as_text(column.cells.gather(rows))
+            # In a workbook, numbers should sort as numbers. Ids and codes keep their digits as text.
+            is_number = (
+                column.type == "number" and not column.profile.strays and column.profile.describes != "row"
+            )
+            sheet[name] = (
+                column.values.gather(rows)
+                if is_number and query.format == "xlsx"
+                else as_text(column.cells.gather(rows))
+            )
     added = {"verdict": None, "note": None, "reviewer": reviewer, "review": review_id}
     for name, text in added.items():
         sheet[name] = pl.Series([None if text is None else str(text)] * len(rows), dtype=pl.String)
@@ -71,16 +82,20 @@ class FilledSheet:
     lines: dict[int, dict[str, str]] = field(default_factory=dict)
 
     def entries(self, roster: Roster, log: pl.DataFrame, review_id: str, reviewer: str | None) -> list[Entry]:
-        """Its verdicts that are new, dated now. Raises InputError, which names the line, for a bad one."""
+        """Its verdicts. Raises InputError, which names the line, for a bad one."""
         known = match_labels([cells["verdict"] for cells in self.lines.values()], roster.labels.classes)
+        ids = [cells.get("id", "") for cells in self.lines.values()]
+        # A spreadsheet can mangle an id, so only one that names a row is held against the index.
+        rows = [None] * len(ids) if roster.ids is None else match_ids(ids, roster.ids)
         verdicts, numbers = [], list(self.lines)
-        for (line, cells), label in zip(self.lines.items(), known, strict=True):
-            if (cause := _fault(cells, review_id)) is not None:
+        for (line, cells), label, row in zip(self.lines.items(), known, rows, strict=True):
+            if (cause := _fault(cells, review_id, reviewer)) is not None:
                 raise InputError("bad_sheet", f"Line {line}: {cause}. None of these verdicts was stored.")
             abstains = label is None and cells["verdict"].casefold() == _ABSTAIN
             verdicts.append(
                 Verdict(
                     index=int(re.split("[.,]", cells["index"])[0]),
+                    id=None if row is None else cells["id"],
                     label=None if abstains else cells["verdict"],
                     abstain=abstains,
                     reviewer=cells.get("reviewer") or reviewer,
@@ -90,21 +105,32 @@ class FilledSheet:
         entries = roster.resolve_all(verdicts, lambda position: f"Line {numbers[position]}")
         # A sheet says what its reviewer thinks now, even if that is what they thought the time before last.
         now = {"decided_at": datetime.now(UTC)}
-        return [entry.model_copy(update=now) for entry in news(entries, log)]
+        stale = not_counted(roster.records(entries), log)
+        return [
+            entry.model_copy(update=now) if is_stale else entry
+            for entry, is_stale in zip(entries, stale, strict=True)
+        ]
 
 
-def read_sheet(path: Path, encoding: str | None, limits: Limits) -> FilledSheet:
-    """From CSV or xlsx. Only the sheet's own columns are looked at, so the others may be in any state."""
+def read_sheet(path: Path, id_column: str | None, encoding: str | None, limits: Limits) -> FilledSheet:
+    """From CSV or xlsx. Only the sheet's own columns and the id are read, so others may be in any state."""
+    found = []
     for grid in _grids(path, encoding, limits):
         rows = enumerate(grid, 1)
         for _, row in islice(rows, SAMPLE_ROWS):
             names = [tidy(cell or "").casefold() for cell in row]
             if "index" in names and "verdict" in names:
-                return _filled(rows, names, limits)
-    raise TableError(
-        "bad_sheet",
-        "The file has no header with the columns index and verdict. Send a batch's sheet, as CSV or xlsx.",
-    )
+                found.append(_filled(rows, names, id_column and tidy(id_column).casefold(), limits))
+                break
+    if not found:
+        cause = (
+            "The file has no header with the columns index and verdict. Send a batch's sheet, as CSV or xlsx."
+        )
+    elif sum(bool(sheet.lines) for sheet in found) > 1:
+        cause = "The workbook has verdicts on several tabs. Send each as a file of its own."
+    else:
+        return max(found, key=lambda sheet: len(sheet.lines))
+    raise TableError("bad_sheet", cause)
 
 
 def _grids(path: Path, encoding: str | None, limits: Limits) -> Iterator[Iterator[Row]]:
@@ -117,15 +143,17 @@ def _grids(path: Path, encoding: str | None, limits: Limits) -> Iterator[Iterato
     return iter([lenient_rows(TextFile.of(path, encoding), limits)])
 
 
-def _filled(rows: Iterator[tuple[int, Row]], names: list[str], limits: Limits) -> FilledSheet:
+def _filled(
+    rows: Iterator[tuple[int, Row]], names: list[str], id_name: str | None, limits: Limits
+) -> FilledSheet:
     if repeated := [name for name in _OWN_COLUMNS if names.count(name) > 1]:
         raise TableError("bad_sheet", f"The sheet has two columns called {repeated[0]}. Keep one.")
-    sheet = FilledSheet()
+    sheet, places = FilledSheet(), {name: names.index(name) for name in _OWN_COLUMNS if name in names}
+    if id_name not in _OWN_COLUMNS and id_name and names.count(id_name) == 1:
+        places["id"] = names.index(id_name)
     for line, row in rows:
         check_shape(line - SAMPLE_ROWS, 1, limits)
-        cells = {
-            name: tidy(cell or "") for name, cell in zip(names, row, strict=False) if name in _OWN_COLUMNS
-        }
+        cells = {key: tidy(row[at] or "") for key, at in places.items() if at < len(row)}
         if any(cell and cell.strip() for cell in row[len(names) :]):
             raise TableError(
                 "bad_sheet", f"Line {line} has more cells than the header, so its verdict may be misplaced."
@@ -136,7 +164,9 @@ def _filled(rows: Iterator[tuple[int, Row]], names: list[str], limits: Limits) -
     return sheet
 
 
-def _fault(cells: dict[str, str], review_id: str) -> str | None:
+def _fault(cells: dict[str, str], review_id: str, reviewer: str | None) -> str | None:
+    if reviewer and cells.get("reviewer") and voter_of(reviewer) != voter_of(cells["reviewer"]):
+        return f"its reviewer is {quote(cells['reviewer'])}, not {quote(reviewer)}. Correct one of them"
     if cells.get("review") not in (None, "", review_id):
         return f"it belongs to the review {quote(cells['review'])}"
     if not re.fullmatch(r"[0-9]{1,12}([.,]00?)?", cells.get("index", "")):

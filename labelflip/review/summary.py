@@ -13,6 +13,11 @@ from labelflip.review.audit import Draws
 from labelflip.threads import one_blas_thread
 
 MAX_POINTS = 100
+_AUDIT_INCOMPLETE = Notice(
+    code="audit_incomplete",
+    message="Over a third of the rows that the audit drew have no verdict yet, so label_bias must wait. "
+    "Every row of a batch needs a verdict, also where its label is right.",
+)
 
 
 @one_blas_thread()
@@ -26,7 +31,8 @@ def summarise(
     baseline = ReviewPoint(**dict(assessor.baseline), reviewed=0)
     point = experiment.point_with_intervals(len(assessment.flipped), tallies)
     current = ReviewPoint(**dict(point), reviewed=len(verdicts.rows))
-    bias = assessment.audit.label_bias(verdicts, draws)
+    bias = assessment.audit.label_bias(verdicts, assessment.probability_wrong, draws)
+    audited, is_lopsided = assessment.audit.answered(verdicts, draws)
     return ReviewResult(
         reviewed=current.reviewed,
         corrected=int(verdicts.corrected.sum()),
@@ -42,12 +48,13 @@ def summarise(
         current=current,
         trajectory=[baseline, current] if current.reviewed else [baseline],
         flipped=experiment.flip_counts(assessment.flipped),
-        stop=advise(assessment, current.validation, bias),
+        stop=advise(assessment, current.validation, bias, audited),
         notices=[
             *problem.notices,
             *about_baseline(assessor.experiment),
             *_about_current(assessment, current.validation),
             *_about_bias(bias),
+            *([_AUDIT_INCOMPLETE] if is_lopsided else []),
             *notices,
             *verdicts.notices,
         ],

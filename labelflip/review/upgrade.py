@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from labelflip.results import Entry
+from labelflip.review.log import voter_of
 
 
 def with_rulings(trail: Sequence[Entry], fingerprints: Sequence[int]) -> list[Entry]:
-    """The trail with the verdict that stood marked as an adjudication, on each row whose verdicts differ.
+    """The trail with the verdict that stood marked as an adjudication, wherever votes might differ.
 
     That was the one decided last or, if none had a date, the first to arrive.
     """
@@ -19,5 +20,11 @@ def with_rulings(trail: Sequence[Entry], fingerprints: Sequence[int]) -> list[En
     by_row = defaultdict(list)
     for at, entry in enumerate(trail):
         by_row[entry.index].append(at)
-    stood = {max(row, key=precedence) for row in by_row.values() if len({trail[at].label for at in row}) > 1}
+    stood = set()
+    for row in by_row.values():
+        best = max(row, key=precedence)
+        # One reviewer's last word stands as it is.
+        is_last_word = best == row[-1] and len({voter_of(trail[at].reviewer) for at in row}) == 1
+        if len({trail[at].label for at in row}) > 1 and not is_last_word:
+            stood.add(best)
     return [entry.model_copy(update={"adjudicate": at in stood}) for at, entry in enumerate(trail)]

@@ -14,10 +14,17 @@ def with_test_rows(count):
     return frame.assign(split=np.where(np.arange(len(frame)) < 6_000, "train", "test"))
 
 
-@pytest.mark.parametrize("goal", [{}, {"min_ratio": 0.8}])
-def test_the_conclusion_follows_the_unseen_rows(goal):
+def test_a_ratio_holds_only_if_the_unseen_rows_meet_it():
+    found = set()
+    for seed in range(8):
+        result = labelflip.rank(biased_table(40_000, seed), **REQUEST, min_ratio=0.8).result
+        found.add((result.holdout.stop.test.disparate_impact >= 0.8, result.conclusion.holds))
+    assert {(True, True), (False, None)} <= found <= {(True, True), (False, None), (False, False)}
+
+
+def test_the_conclusion_follows_the_unseen_rows():
     def holds(frame, **request):
-        return labelflip.rank(frame, **REQUEST | goal | request).result.conclusion.holds
+        return labelflip.rank(frame, **REQUEST | request).result.conclusion.holds
 
     shifted = with_test_rows(3_000)
     shifted.loc[(shifted["split"] == "test") & (shifted["group"] == "b"), "x0"] -= 2

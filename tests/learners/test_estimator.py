@@ -174,3 +174,11 @@ def test_the_carry_over_to_trees_is_what_fresh_rows_show():
 def test_settings_are_named_and_bounded(model, cause):
     with pytest.raises(ValueError, match=cause):
         labelflip.rank(FRAME, **REQUEST, model=model)
+
+
+def test_copies_of_a_row_do_not_vouch_for_each_other():
+    frame = pd.concat([biased_table(400)] * 3, ignore_index=True)
+    result = labelflip.rank(
+        frame, **REQUEST, model={"kind": "random_forest", "params": {"n_estimators": 10}}
+    ).result
+    assert max(result.baseline.validation.accuracy, result.holdout.baseline.test.accuracy) < 0.8

@@ -64,9 +64,10 @@ def test_a_pipeline_that_selects_by_dtype_finds_the_frames_own(dtype):
     assert_is_a_refit(outcome, estimator, lambda frame: frame.astype(typed))
 
 
-def test_lightgbm_gets_categories():
+@pytest.mark.parametrize("table", [TRAIN, pl.from_pandas(TRAIN)], ids=["pandas", "polars"])
+def test_lightgbm_gets_categories(table):
     estimator = LGBMClassifier(n_estimators=20, num_leaves=8, verbose=-1, n_jobs=1)
-    outcome = labelflip.rank(TRAIN, **ASKED, validation=VALIDATION, estimator=estimator)
+    outcome = labelflip.rank(table, **ASKED, validation=VALIDATION, estimator=estimator)
     assert_is_a_refit(outcome, estimator, as_categories)
 
 
@@ -124,7 +125,17 @@ def test_any_object_with_the_two_methods_will_do():
         ({"estimator": LinearSVC()}, labelflip.OptionsError, "with the methods"),
         ({"estimator": LogisticRegression}, labelflip.OptionsError, "with the methods"),
         ({"estimator": Plain(), "model": {"kind": "random_forest"}}, labelflip.OptionsError, "either"),
-        ({"estimator": pipeline(), "exclude": ["group"]}, labelflip.ModelError, "must not be in exclude"),
+        (
+            {"estimator": pipeline(), "exclude": ["group"]},
+            labelflip.ModelError,
+            "must not be constant or in exclude",
+        ),
+        ({"estimator": pipeline([3, 4]), "exclude": ["x0"]}, labelflip.ModelError, "by position"),
+        (
+            {"estimator": LogisticRegression(class_weight={"no": 2})},
+            labelflip.ModelError,
+            "as numbers.*class",
+        ),
     ],
 )
 def test_an_estimator_that_cannot_work_is_refused_with_the_cause(arguments, error, cause):

@@ -10,7 +10,7 @@ import pytest
 from pydantic import ValidationError
 
 import labelflip
-from labelflip.options import Limits, ProblemOptions, RankOptions, ReadOptions
+from labelflip.options import Limits, RankOptions, ReadOptions, ReviewOptions
 from tests.support.client import EXAMPLE_REQUEST
 
 TABLE = labelflip.example_table(600)
@@ -28,8 +28,8 @@ def flipped_by_hand(labels, outcome, flips):
     [
         (labelflip.rank, RankOptions, {"progress", "estimator"}),
         (labelflip.Client().rank, RankOptions, {"progress", "estimator"}),
-        (labelflip.Review, ProblemOptions, {"previous"}),
-        (labelflip.Client().review, ProblemOptions, {"previous"}),
+        (labelflip.Review, ReviewOptions, {"previous"}),
+        (labelflip.Client().review, ReviewOptions, {"previous"}),
     ],
 )
 def test_every_option_is_a_named_keyword_with_its_default(call, options, others):

@@ -135,3 +135,9 @@ def test_the_table_follows_a_count_by_hand(seed):
             rulings.get(row, best if most > second and most >= confirmations else "") or expected[row]
         )
     assert review.corrected()["approved"].to_list() == expected
+
+
+def test_a_change_of_mind_that_looks_like_a_retry_is_remarked_on(either):
+    review = either.review(TABLE, **EXAMPLE_REQUEST)
+    answers = [review.record(vote("a", label)) for label in ("yes", "yes", "no", "yes")]
+    assert [any(n.code == "verdicts_not_applied" for n in each.notices) for each in answers] == [0, 0, 0, 1]

@@ -117,9 +117,7 @@ def test_a_reviews_page_follows_its_verdicts(client, markup_id, paths):
     before, after = review["baseline"]["validation"], review["current"]["validation"]
     shares = (before["gap"], after["gap"], before["accuracy"], after["accuracy"])
     assert page.answer.startswith("How much of the gap is label error is not known")
-    assert page.numbers_in_answer()[1:] == pytest.approx(
-        [60, 60, *(100 * share for share in shares)], abs=0.051
-    )
+    assert page.numbers_in_answer() == pytest.approx([60, 60, *(100 * share for share in shares)], abs=0.051)
     assert "Rows reviewed" in page.text
     assert "Simulated flips" not in page.text
     fresh = expect(client.post("/v1/reviews", json={"dataset_id": markup_id, **MARKUP_REQUEST}), 201)

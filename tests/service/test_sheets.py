@@ -72,7 +72,7 @@ def test_a_sheet_has_the_rows_cells_and_no_hint(client, review, file_format):
             "yes",
         ]
     assert "approved" in pl.read_csv(download(client, review, labels=True)[1]).columns
-    assert expect(send(client, review, content), 200)["reviewed"] == 0
+    assert expect(send(client, review, content), 200)["notices"][-1]["code"] == "no_verdicts_in_sheet"
 
 
 SAVED = {
@@ -150,3 +150,18 @@ def test_a_bad_cell_in_a_workbook_is_named_by_its_row(client, review):
 )
 def test_a_file_that_cannot_be_read_is_refused(client, review, content):
     problem(send(client, review, content), 422)
+
+
+def test_what_would_put_a_verdict_in_the_wrong_place_is_refused(client, review):
+    with xlsxwriter.Workbook(tabs := io.BytesIO()) as workbook:
+        for row in (7, 8):
+            pl.DataFrame({"index": [row], "verdict": ["yes"]}).write_excel(workbook)
+    for content, fields, cause in [
+        (tabs.getvalue(), {}, "several tabs"),
+        ("index,applicant_id,verdict\n7,A000003,yes\n", {}, "is at index 2, not 7"),
+        ("index,verdict,reviewer\n7,yes,first\n", {"reviewer": "second"}, "its reviewer is"),
+    ]:
+        assert cause in problem(send(client, review, content, **fields), 422)["detail"]
+    for note in ("", "checked twice"):
+        expect(send(client, review, f"index,applicant_id,verdict,note\n7,1E+5,yes,{note}\n"), 200)
+    assert [each["note"] for each in trail(client, review)] == [None, "checked twice"]

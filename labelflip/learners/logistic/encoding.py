@@ -36,7 +36,7 @@ class Encoder:
     @classmethod
     def of(cls, features: Sequence[Feature], rows: int) -> "Encoder":
         """Finds the distinct rows, and chooses which features to hold densely."""
-        pattern, first = _distinct_rows(features, rows)
+        pattern, first = distinct_rows(features, rows)
         is_wide = len(features) > _WIDE_TABLE_FEATURES
         numbers, sparse_numbers, categories = [], [], []
         for feature in features:
@@ -93,8 +93,8 @@ def _sparse_columns(columns: list[Floats]) -> Sparse:
     return csr_array((data, np.concatenate(rows), starts), shape=(len(columns), len(columns[0]))).T.tocsr()
 
 
-def _distinct_rows(features: Sequence[Feature], rows: int) -> tuple[Ints, Ints]:
-    """Rows with equal features share every product, so they are computed once and counted."""
+def distinct_rows(features: Sequence[Feature], rows: int) -> tuple[Ints, Ints]:
+    """Each row's position among the distinct rows, and a row for each of those."""
     everyone = np.arange(rows)
     if not features:
         return np.zeros_like(everyone), everyone[:1]

@@ -1,5 +1,6 @@
 """Starting a review, and taking its verdicts."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Annotated
 
@@ -9,10 +10,10 @@ from starlette.concurrency import run_in_threadpool
 
 from labelflip import wire
 from labelflip.options import Encoding, Options
-from labelflip.results import RecordedVerdict
-from labelflip.review.log import audit_trail
+from labelflip.results import Notice, RecordedVerdict, ReviewResult
+from labelflip.review.log import about_repeats, audit_trail
 from labelflip.review.roster import corrections
-from labelflip.review.sheets import read_sheet
+from labelflip.review.sheets import NO_VERDICTS, read_sheet
 from labelflip_service.http import reviewing
 from labelflip_service.http.downloads import TABLE_RESPONSE, download
 from labelflip_service.http.errors import documented
@@ -55,7 +56,7 @@ async def create_review(
     """Fits the model, and takes over the verdicts of any previous review."""
     review_id = await create_once(body, partial(admit, reviewing.start_review, service, tenant, body))
     review = await reviewing.current_review(service, tenant, review_id)
-    return _respond(review, 201, Location=f"/v1/reviews/{review_id}")
+    return _respond(review, 201, (), Location=f"/v1/reviews/{review_id}")
 
 
 @router.get("/v1/reviews")
@@ -90,12 +91,15 @@ async def add_verdicts(
     """Stores all of the verdicts or none, and refits. It is safe to repeat."""
     store = service.store
 
-    def add() -> None:
+    def add() -> list[Notice]:
         review = reviews.get_review(store, tenant, review_id)
-        reviewing.store_entries(store, review, reviewing.roster_of(store, review).resolve_all(body.verdicts))
+        roster = reviewing.roster_of(store, review)
+        records = roster.records(roster.resolve_all(body.verdicts))
+        verdicts.add_verdicts(store, review, records)
+        return about_repeats(records, verdicts.read_log(store, review))
 
-    await run_in_threadpool(add)
-    return _respond(await reviewing.current_review(service, tenant, review_id))
+    remarks = await run_in_threadpool(add)
+    return _respond(await reviewing.current_review(service, tenant, review_id), remarks=remarks)
 
 
 @router.post(
@@ -113,10 +117,10 @@ async def add_verdicts_from_sheet(
 ) -> Response:
     """Takes a batch's sheet back: all of its verdicts or none. Lines without one are passed over."""
     store, limits = service.store, service.settings.limits
-    await reviewing.find_review(service, tenant, review_id)
+    id_column = reviewing.request_of(await reviewing.find_review(service, tenant, review_id)).id_column
     with service.pool.place(), service.scratch_file() as path:
         _, asked = await receive_file(request, query, limits.max_bytes, path)
-        read = partial(read_sheet, path, asked.encoding, limits)
+        read = partial(read_sheet, path, id_column, asked.encoding, limits)
         sheet = await service.pool.borrow(lambda runner: runner.call(read))
 
     def add() -> None:
@@ -125,7 +129,8 @@ async def add_verdicts_from_sheet(
         reviewing.store_entries(store, review, sheet.entries(roster, log, review_id, asked.reviewer))
 
     await run_in_threadpool(add)
-    return _respond(await reviewing.current_review(service, tenant, review_id))
+    remarks = [] if sheet.lines else [NO_VERDICTS]
+    return _respond(await reviewing.current_review(service, tenant, review_id), remarks=remarks)
 
 
 @router.get("/v1/reviews/{review_id}/verdicts", responses=documented(404))
@@ -156,7 +161,13 @@ async def get_reviewed_dataset(
     return await download(service, write, f"{review.id}-corrected", query.format)
 
 
-def _respond(review: owned.StoredRow, status: int = 200, **headers: str) -> Response:
-    """A Review, with the stored request and result spliced in as text."""
+def _respond(
+    review: owned.StoredRow, status: int = 200, remarks: Sequence[Notice] = (), **headers: str
+) -> Response:
+    """A Review, with the stored request and result spliced in as text. `remarks` are for this call."""
+    text = review.result_json
+    if remarks:
+        result = ReviewResult.model_validate_json(text)
+        text = result.model_copy(update={"notices": [*result.notices, *remarks]}).model_dump_json()
     head = wire.ReviewHead.model_validate(review._asdict()).model_dump_json().removesuffix("}")
-    return json_response(f'{head},"request":{review.request_json},{review.result_json[1:]}', status, headers)
+    return json_response(f'{head},"request":{review.request_json},{text[1:]}', status, headers)

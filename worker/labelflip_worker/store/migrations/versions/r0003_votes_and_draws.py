@@ -52,7 +52,8 @@ def upgrade() -> None:
     )
     for review_id in connection.scalars(select(reviews.c.id)).all():
         this, its = reviews.c.id == review_id, verdicts.c.review_id == review_id
-        result = json.loads(connection.execute(select(reviews.c.result_json).where(this)).scalar_one())
+        text = connection.execute(select(reviews.c.result_json).where(this)).scalar_one()
+        result = json.loads(text.replace("with decided_at to replace", "with adjudicate to replace"))
         connection.execute(update(reviews).where(this).values(result_json=json.dumps(result | _NEW_FIGURES)))
         stored = connection.execute(select(verdicts).where(its).order_by(verdicts.c.number)).all()
         trail = [Entry.model_validate_json(each.entry_json) for each in stored]
