@@ -9,7 +9,6 @@ from labelflip.errors import ConflictError, OptionsError
 from labelflip.options import Metric, Value
 
 Interval = tuple[float, float]
-LEAST_AUDITED = 15  # With fewer rows, there is no `label_bias`.
 OtherModel = Literal["without_group", "boosted_trees"]
 
 

@@ -53,7 +53,7 @@ def about_stop(
 ) -> Iterator[Notice]:
     """Why the stop is not reached, if it is not, and whether it comes at the worst-off group's cost."""
     before, figures, goal = experiment.start, stop.validation, experiment.goal
-    flaw, at = experiment.flaw(figures), f"At {stop.flips:,} flips"
+    flaw, at = experiment.safeguards.flaw(figures), f"At {stop.flips:,} flips"
     if flaw == "no_better_than_chance":
         yield Notice(
             code="stop_no_better_than_chance",
@@ -87,7 +87,7 @@ def about_stop(
             message=f"No count of flips was found that gives a sound model with {goal}.{harm} The stop is "
             f"the fairest one left, where {goal.reading(figures)}. Try {', or '.join(remedies)}.",
         )
-    if experiment.lowers_worst_off(figures) and flaw in (None, "worst_off_lowered"):
+    if experiment.safeguards.lowers_worst_off(figures) and flaw in (None, "worst_off_lowered"):
         yield Notice(
             code="worst_off_lowered",
             message=f"{at} the group that was worst off has a lower rate than it started with: the gap "

@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from hashlib import sha256
-from itertools import permutations
-from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -14,8 +12,9 @@ from labelflip.arrays import Bools, Floats, Ints
 from labelflip.errors import ModelError
 from labelflip.fairness.cells import sum_by_cell
 from labelflip.fairness.evaluation import Evaluation, Tallies
-from labelflip.fairness.goal import Goal, beats_chance, is_ruined
+from labelflip.fairness.goal import Goal, beats_chance
 from labelflip.fairness.metrics import Contrast
+from labelflip.fairness.safeguards import Safeguards
 from labelflip.learners import Learner, MakeLearner
 from labelflip.learners.logistic.influence import Influence
 from labelflip.learners.logistic.learner import LogisticLearner
@@ -26,8 +25,6 @@ from labelflip.results import Figures, FlipCounts, Point
 
 # Refits at ascending numbers of flips. It yields them in blocks, with their tallies on each evaluation.
 Walk = Callable[[list[int]], Iterator[tuple[list[int], list[Tallies]]]]
-Flaw = Literal["no_better_than_chance", "ruined", "worst_off_lowered"]
-_ROOM = 0.003  # A search meets its constraints only roughly, so it keeps the worst-off group this far up.
 
 
 @dataclass(frozen=True)
@@ -158,46 +155,13 @@ class Experiment:
         return lambda counts: (([count], self.tallies(order[:count])) for count in counts)
 
     @cached_property
+    def safeguards(self) -> Safeguards:
+        return Safeguards.of(self.validation, self.baseline_tallies[0])
+
+    @property
     def start(self) -> Figures:
         """The figures on the steering rows before any flip."""
-        return self.validation.figures(self.baseline_tallies[0])[0]
-
-    @cached_property
-    def worst_off(self) -> tuple[int, int] | None:
-        """The positions of the rate with the widest gap before any flip, and of the group lowest in it."""
-        return self.validation.fairness.worst_off(self.baseline_tallies[0].passed[0])
-
-    def lowers_worst_off(self, figures: Figures) -> bool:
-        """Whether that group's rate is below where it started."""
-        if self.worst_off is None:
-            return False
-        rate, group = self.worst_off
-        name, member = self.validation.fairness.rates[rate].name, self.validation.group_names[group]
-        return (figures.rates[name][member] or 0.0) < (self.start.rates[name][member] or 0.0)
-
-    def constraints(self, allowed: float) -> tuple[Floats, Floats]:
-        """The goal with this much unfairness allowed, as matrix @ flattened rates <= bounds."""
-        fairness, is_ratio = self.validation.fairness, self.goal.is_ratio
-        unit = np.eye(fairness.compared.size).reshape(*fairness.compared.shape, -1)
-        matrix = [
-            (1 - allowed * is_ratio) * ahead - behind
-            for groups, counts in zip(unit, fairness.compared, strict=True)
-            for ahead, behind in permutations(groups[counts], 2)
-        ]
-        bounds = [0.0 if is_ratio else allowed] * len(matrix)
-        if self.worst_off is not None and not fairness.two_sided:
-            matrix.append(-unit[self.worst_off])
-            bounds.append(-fairness.group_rates(self.baseline_tallies[0].passed[0])[self.worst_off] - _ROOM)
-        return np.array(matrix), np.array(bounds)
-
-    def flaw(self, figures: Figures) -> Flaw | None:
-        """What makes a model with these figures no answer, however fair it is."""
-        if not beats_chance(figures):
-            return "no_better_than_chance"
-        if is_ruined(self.start, figures):
-            return "ruined"
-        is_levelled_down = not self.validation.fairness.two_sided and self.lowers_worst_off(figures)
-        return "worst_off_lowered" if is_levelled_down else None
+        return self.safeguards.start
 
     def points(self, flips: list[int], tallies: list[Tallies]) -> list[Point]:
         """The figures of the model at each number of flips, from its tallies on each evaluation."""

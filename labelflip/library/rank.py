@@ -60,7 +60,8 @@ class Outcome(Reported):
     def _cells(self, flips: int) -> pl.DataFrame: ...
 
     def _answer(self) -> str:
-        return with_notices(job_answer(self.result, self.options), self.result.notices)
+        conclusion = f" {self.result.conclusion.message}" if self.result.conclusion else ""
+        return with_notices(job_answer(self.result, self.options) + conclusion, self.result.notices)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

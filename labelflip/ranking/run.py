@@ -42,10 +42,8 @@ def check_options(problem: Problem, options: RankOptions) -> None:
             "too_many_flips",
             f"trajectory.flips asks for {most:,} flips, but there are only {rows:,} training rows.",
         )
-    if (
-        options.model.kind != "logistic"
-        and (asked := len({*(options.trajectory.flips or ())})) > options.max_refits
-    ):
+    asked = len(set(options.trajectory.flips or ()))
+    if options.model.kind != "logistic" and asked > options.max_refits:
         raise OptionsError(
             "too_many_refits",
             f"trajectory.flips asks for {asked:,} refits, but max_refits is {options.max_refits:,}. "
@@ -161,10 +159,8 @@ def _rank_and_stop(
     experiment: Experiment, options: RankOptions, advance: OnFraction
 ) -> tuple[FlipCurve, Stop]:
     method = METHODS[options.method]
-    guide, ranked = (
-        experiment.guide if method.needs_influence else experiment,
-        0.9 if experiment.is_logistic else 0.3,
-    )
+    guide = experiment.guide if method.needs_influence else experiment
+    ranked = 0.9 if experiment.is_logistic else 0.3  # The rest of the time goes on finding the stop.
     ranking = method.rank(RankingTask(guide, options, part_of(advance, 0, ranked)))
     searching = part_of(advance, ranked, 1)
     curve = (FlipCurve if experiment.is_logistic else BudgetedCurve)(

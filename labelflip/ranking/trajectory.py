@@ -101,7 +101,8 @@ class FlipCurve:
     def _stop_at(self, count: int) -> Stop:
         point = self.points[count]
         return Stop(
-            **dict(point), reached=self._is_inside(count) and not self.experiment.flaw(point.validation)
+            **dict(point),
+            reached=self._is_inside(count) and not self.experiment.safeguards.flaw(point.validation),
         )
 
     def _is_inside(self, count: int) -> bool:
@@ -110,7 +111,7 @@ class FlipCurve:
     def _distance(self, count: int) -> float:
         figures = self.points[count].validation
         is_barred = count > self._limit or figures.accuracy < self._min_accuracy
-        if is_barred or (self.ranking.avoids_flaws and self.experiment.flaw(figures)):
+        if is_barred or (self.ranking.avoids_flaws and self.experiment.safeguards.flaw(figures)):
             return inf
         return self.experiment.goal.unfairness(figures)
 

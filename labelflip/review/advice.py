@@ -3,8 +3,9 @@
 import numpy as np
 
 from labelflip.fairness.goal import beats_chance
-from labelflip.results import LEAST_AUDITED, Advice, Figures, LabelBias, StopReason
+from labelflip.results import Advice, Figures, LabelBias, StopReason
 from labelflip.review.assessment import Assessment
+from labelflip.review.audit import LEAST_AUDITED
 
 _LOOK_AHEAD_SHARE = 0.1
 _WORTHWHILE_GAIN = 0.005

@@ -43,7 +43,7 @@ class Assessment:
     effects: Floats  # what correcting each row would add to the soft contrast, which rises toward parity
     is_open: Bools  # whether each row is still without a verdict
     is_disputed: Bools
-    distance: float  # how far that contrast is from parity
+    distance: float  # how far that contrast is from parity, by decisions or by probabilities if less
     spread: float  # the posterior standard deviation of `left`
 
     @cached_property
@@ -123,9 +123,7 @@ class Assessor:
         effects = model.flip_effects(contrast)
         if problem.steering[train[0]]:
             effects += _outcome_effects(experiment, model, contrast)
-        distance = -np.nanmax(
-            [contrast.value(each[0]) for each in (model.tallies.passed, model.tallies.soft)] + [-1]
-        )
+        hard, soft = (contrast.value(each[0]) for each in (model.tallies.passed, model.tallies.soft))
         return Assessment(
             self.options,
             experiment,
@@ -138,7 +136,7 @@ class Assessor:
             effects,
             is_open,
             is_disputed,
-            max(0.0, float(distance)),
+            max(0.0, -float(np.fmax(hard, soft))),
             wrong_labels.spread(evidence, is_open * effects * probability * (1 - probability)),
         )
 

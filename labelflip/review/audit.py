@@ -21,9 +21,10 @@ from labelflip.arrays import Floats, Ints
 from labelflip.fairness.cells import PRIVILEGED, PROTECTED, sum_by_cell
 from labelflip.fairness.metrics import ratio
 from labelflip.learners.experiment import Experiment
-from labelflip.results import LEAST_AUDITED, ErrorRates, LabelBias, Record
+from labelflip.results import ErrorRates, LabelBias, Record
 from labelflip.review.log import NEVER, Standing
 
+LEAST_AUDITED = 15
 _LEAST_VARIANCE = 0.03  # No row is taken to be surer than this, or one surprise would swamp the estimate.
 # Where errors are rare the draws may show none, and so no spread. This much of one is supposed besides.
 # In seeded runs the interval covered 88% with none, and 98% with a quarter.

@@ -62,7 +62,7 @@ def _by_rule(task: RankingTask) -> Ranking:
     fairness = steering.fairness
     if goal.is_met(experiment.start):
         return _teach(rule, experiment.contrast.weights, experiment.labels, experiment.may_flip)
-    matrix, bounds = experiment.constraints(goal.aim(_AIM))
+    matrix, bounds = experiment.safeguards.constraints(goal, goal.aim(_AIM))
     rates = np.nan_to_num(fairness.group_rates(experiment.baseline_tallies[0].passed[0])).ravel()
     surplus = rates - rule.rates(np.zeros_like(rates))  # of the model's rates over the rule's
     rounds = task.options.max_refits - _STOP_REFITS
@@ -75,7 +75,7 @@ def _by_rule(task: RankingTask) -> Ranking:
             return ranking
         tallies = experiment.tallies(ranking.order[: ranking.landmarks[0]])[0]
         (figures,) = steering.figures(tallies)
-        judged.append((inf if experiment.flaw(figures) else goal.unfairness(figures), ranking))
+        judged.append((inf if experiment.safeguards.flaw(figures) else goal.unfairness(figures), ranking))
         if goal.allows(judged[-1][0]):
             break
         # Later rounds move less, so that they average the model's jitter out rather than chase it.

@@ -36,7 +36,7 @@ class _Goals:
 
     @classmethod
     def of(cls, experiment: Experiment, allowed: float, min_accuracy: float) -> "_Goals":
-        matrix, bounds = experiment.constraints(allowed)
+        matrix, bounds = experiment.safeguards.constraints(experiment.goal, allowed)
         balanced = experiment.start.balanced_accuracy
         min_balanced = 0.0 if balanced is None else CHANCE + KEPT_LEAD * (balanced - CHANCE)
         min_accuracy = max(min_accuracy, experiment.start.accuracy - MAX_ACCURACY_LOSS + 0.005)

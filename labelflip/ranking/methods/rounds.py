@@ -63,7 +63,7 @@ def rank_in_rounds(
         contrast = validation.toward_parity(model.tallies)
         effects = model.flip_effects(contrast)
         (figures,) = validation.figures(model.tallies)
-        gap = np.inf if experiment.flaw(figures) else experiment.goal.unfairness(figures)
+        gap = np.inf if experiment.safeguards.flaw(figures) else experiment.goal.unfairness(figures)
         if gap < best_gap:
             best_gap, best_count, best_round = gap, len(chosen), number
         is_spent = number in (best_round + _PATIENCE, _MAX_ROUNDS) or not is_open[experiment.may_flip].any()
@@ -101,18 +101,15 @@ def _shortlist(rows: Ints, promise: Floats, cell_size: int) -> Ints:
 def _fill_round(model: Influence, queues: list[Ints]) -> Ints:
     fairness, tallies, rows = model.steering.fairness, model.tallies, np.concatenate(queues)
     soft, figures = tallies.soft[0], fairness.compared.size
-    moves = model.effects_on(
-        lambda by: (np.sqrt(fairness.sizes) * fairness.centred(fairness.rate_changes(by, soft))).reshape(
-            -1, figures
-        ),
-        rows,
-    )
+
+    def weighed(rates: Floats) -> Floats:
+        return (np.sqrt(fairness.sizes) * fairness.centred(rates)).reshape(-1, figures)
+
+    moves = model.effects_on(lambda by: weighed(fairness.rate_changes(by, soft)), rows)
     half_squares = np.einsum("ij,ij->i", moves, moves) / 2
     ends = np.cumsum([len(queue) for queue in queues])
     heads = np.append(0, ends[:-1])
-    differences = (
-        np.sqrt(fairness.sizes) * fairness.centred(fairness.group_rates(tallies.passed[0]))
-    ).ravel()
+    differences = weighed(fairness.group_rates(tallies.passed))[0]
     goal = _ROUND_LEAVES * (differences @ differences)
     taken = []
     while len(heads) and differences @ differences > goal:
