@@ -34,7 +34,9 @@ def review_report(result: ReviewResult, options: ProblemOptions, provenance: Pro
 def review_answer(result: ReviewResult, options: ProblemOptions) -> str:
     """The sentences that sum a review up."""
     words = Words(options, result.groups)
-    return f"{_share_of_error(result.label_bias, words)} {_progress(result, words)}"
+    # The first sentence is about the gap in the labels themselves.
+    progress = _progress(result, words).replace("the gap", "the model's gap", 1)
+    return f"{_share_of_error(result.label_bias, words)} {progress}"
 
 
 def _share_of_error(bias: LabelBias | None, words: Words) -> str:
