@@ -25,6 +25,7 @@ _FIRST_SHARE = 0.002
 _FIRST_STEP, _LAST_STEP = 1.0, 10.0
 _PART_OF_THE_WAY = 0.3
 _MAX_PRICE = 30.0
+_FAR_OUT = -24.0  # Under half of this support, a row's share is a few in a million.
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ def find_support(task: RankingTask, allowed: float, min_accuracy: float, sharpne
     # Rows with the same features and label keep the same share, so they are searched as one.
     rows, twin = model.learner.twins(np.flatnonzero(may_flip := task.experiment.may_flip))
     counts, support = np.bincount(twin), np.full(len(rows), np.log(_FIRST_SHARE))
+    weights = counts / len(twin)
     prices: Floats = np.zeros(len(goals.bounds))
     for number, step in enumerate(np.geomspace(_FIRST_STEP, _LAST_STEP, _STEPS)):
         task.advance(number / _STEPS)
@@ -57,8 +59,16 @@ def find_support(task: RankingTask, allowed: float, min_accuracy: float, sharpne
         values = _figures(model)
         effects = model.effects_on(partial(_changes, model), rows, sharpness, len(twin))
         excess = goals.matrix @ values - goals.bounds
-        prices = _prices(goals.matrix, effects, counts / len(twin), support, step, excess, prices)
-        support = support - step * (effects @ (prices @ goals.matrix) + 1)
+        target = goals.matrix @ (effects.T @ (weights * sigmoid(support))) - _PART_OF_THE_WAY * excess
+        # Most rows are soon too far out to affect the prices. Any that the new prices bring in are added.
+        proposed = support - step * (effects @ (prices @ goals.matrix) + 1)
+        is_near = np.zeros(len(rows), dtype=bool)
+        while not is_near.any() or (proposed[~is_near] > _FAR_OUT / 2).any():
+            is_near |= proposed >= min(_FAR_OUT, proposed.max())
+            near = effects[is_near], weights[is_near], support[is_near]
+            prices = _prices(goals.matrix, *near, step, target, prices)
+            proposed = support - step * (effects @ (prices @ goals.matrix) + 1)
+        support = proposed
     found = np.full(len(may_flip), support.min())
     found[may_flip] = support[twin]
     return found
@@ -88,12 +98,10 @@ def _prices(
     weights: Floats,
     support: Floats,
     step: float,
-    excess: Floats,
+    target: Floats,
     start: Floats,
 ) -> Floats:
     from scipy.optimize import minimize  # It is slow to import, and no other method needs it.
-
-    target = goals @ (effects.T @ (weights * sigmoid(support))) - _PART_OF_THE_WAY * excess
 
     def dual(prices: Floats) -> tuple[float, Floats]:
         proposed = support - step * (effects @ (prices @ goals) + 1)
