@@ -195,7 +195,7 @@ def time() -> None:
         ]
         return [name, kind, duration(seconds), *(duration(timed(other)[0]) for other in others), ""][:6]
 
-    cases = [(name, kind) for name in ("german", "adult") for kind in DEPLOYED]
+    cases = [(name, kind) for name in ("compas", "adult") for kind in DEPLOYED]
     with running_service() as service:
         header = ["table", "model", "the job", "one fit", "post-processing", "ExponentiatedGradient"]
         print_table(header, (row(*case) for case in cases))

@@ -40,11 +40,18 @@ class EstimatorLearner:
 
     @classmethod
     def of(
-        cls, title: str, fit_and_predict: FitAndPredict, problem: Problem, seed: int, *, is_own: bool = False
+        cls,
+        title: str,
+        fit_and_predict: FitAndPredict,
+        problem: Problem,
+        seed: int,
+        *,
+        threaded: bool = False,
+        is_own: bool = False,
     ) -> "EstimatorLearner":
         """Deals each group and label's training rows evenly into folds, which every refit then shares.
 
-        An estimator that `is_own` to the caller may have threads of its own, and may pass over any column.
+        An estimator that `is_own` to the caller may pass over any column.
         """
         train = np.random.default_rng([seed, 3]).permutation(np.flatnonzero(problem.role == Role.TRAIN))
         fold = np.full(len(problem.role), _NO_FOLD)
@@ -52,7 +59,7 @@ class EstimatorLearner:
         fold[train[np.argsort(problem.cells(train), kind="stable")]] = np.arange(len(train)) % folds
         fold[train] = fold[originals(problem)[train]]
         columns = frozenset(() if is_own else (feature.name for feature in problem.features))
-        return cls(title, fit_and_predict, fold, not is_own, columns)
+        return cls(title, fit_and_predict, fold, threaded, columns)
 
     def sees(self, columns: list[str]) -> bool:
         """As `Learner.sees`."""

@@ -17,6 +17,8 @@ from labelflip.options import ModelKind, ProblemOptions
 from labelflip.problem import CategoryFeature, Feature, Problem, Role
 
 _TREE_LEVELS = 255  # The most that scikit-learn's trees take in one column.
+# Below these, a fit holds the GIL for most of its time, and threads only slow each other down.
+_THREADED_TREE_CELLS, _THREADED_NETWORK_COLUMNS = 250_000, 300
 _BATCH_ROWS, _LEAST_BATCHES = 200, 30
 _CHECKED_SHARE, _LEAST_CHECKED_LABELS = 0.1, 10
 
@@ -39,10 +41,11 @@ def boosted_trees(problem: Problem, options: ProblemOptions) -> EstimatorLearner
         trees = HistGradientBoostingClassifier(
             categorical_features=is_category, early_stopping=False, **settings
         )
-        with openmp.limit(limits=1):  # The folds share out the cores.
+        with openmp.limit(limits=1):  # Where cores help at all, the folds share them out.
             return np.asarray(trees.fit(known, labels).predict_proba(table[asked])[:, 1])
 
-    return EstimatorLearner.of("boosted trees", fit_and_predict, problem, options.seed)
+    threaded = table.size > _THREADED_TREE_CELLS
+    return EstimatorLearner.of("boosted trees", fit_and_predict, problem, options.seed, threaded=threaded)
 
 
 def random_forest(problem: Problem, options: ProblemOptions) -> EstimatorLearner:
@@ -55,7 +58,7 @@ def random_forest(problem: Problem, options: ProblemOptions) -> EstimatorLearner
         forest = RandomForestClassifier(**settings).fit(table[rows], labels)
         return np.asarray(forest.predict_proba(table[asked])[:, 1], dtype=float)
 
-    return EstimatorLearner.of("a random forest", fit_and_predict, problem, options.seed)
+    return EstimatorLearner.of("a random forest", fit_and_predict, problem, options.seed, threaded=True)
 
 
 def neural_network(problem: Problem, options: ProblemOptions) -> EstimatorLearner:
@@ -74,7 +77,8 @@ def neural_network(problem: Problem, options: ProblemOptions) -> EstimatorLearne
         )
         return np.asarray(network.fit(table[rows], labels).predict_proba(table[asked])[:, 1], dtype=float)
 
-    return EstimatorLearner.of("a neural network", fit_and_predict, problem, options.seed)
+    threaded = table.shape[1] > _THREADED_NETWORK_COLUMNS
+    return EstimatorLearner.of("a neural network", fit_and_predict, problem, options.seed, threaded=threaded)
 
 
 KINDS: dict[ModelKind, MakeLearner] = {

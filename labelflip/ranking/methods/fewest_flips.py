@@ -1,8 +1,8 @@
 """Fewest flips: the smallest set that can be found to reach the tolerance, most useful first.
 
 A relaxed search proposes a ranking, and so do the simpler methods. Real refits of the logistic regression
-judge them all, so for it the winner never needs more flips than those methods do. The search can fit chance
-in the steering rows, so it wins only by more than chance would give it.
+judge them all, and the earliest stop wins. The search can fit chance in the steering rows, so it must win
+by more than chance would give it.
 """
 
 from labelflip.fairness.intervals import gap_interval
