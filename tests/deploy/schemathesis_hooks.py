@@ -60,11 +60,9 @@ def before_call(context, case, kwargs):
         case.path_parameters["job_id"] = queued["id"]
     elif case.path.endswith("/webhook") and isinstance(case.body, dict):
         case.body = {"action": "ANNOTATION_CREATED", "annotation": annotation()} | some_of(case.body)
-    elif case.path.endswith("/export") and case.media_type == "application/octet-stream":
-        made = annotation()
-        case.body = json.dumps([{"id": made["task"], "data": {}, "annotations": [made]}]).encode()
-    elif case.path == "/v1/datasets" and case.media_type == "application/octet-stream":
-        case.body = TABLE
+    elif case.method.upper() == "POST" and (make_file := FILES.get(case.path.rpartition("/")[2])):
+        case.media_type, case.body = "application/octet-stream", make_file()
+        case.query = some_of(case.query or {})
     elif isinstance(case.body, dict) and case.path in ("/v1/jobs", "/v1/reviews"):
         # Any one generated name is enough for a 422, so only some of the generated fields stay.
         case.body = {"dataset_id": lasting.dataset_id, **REQUEST} | some_of(case.body)
@@ -88,3 +86,15 @@ def annotation():
 
 def some_of(fields):
     return dict(chance.sample(list(fields.items()), min(len(fields), chance.randrange(3))))
+
+
+def export():
+    made = annotation()
+    return json.dumps([{"id": made["task"], "data": {}, "annotations": [made]}]).encode()
+
+
+def sheet():
+    return f"index,verdict\n{chance.randrange(ROWS)},{chance.choice(LABELS)}\n".encode()
+
+
+FILES = {"datasets": lambda: TABLE, "export": export, "sheet": sheet}

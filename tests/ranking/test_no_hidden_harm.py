@@ -122,7 +122,8 @@ def test_a_review_stops_at_min_ratio():
     frame = biased_table(2_000)
     ratio = labelflip.Review(frame, **REQUEST).result.baseline.validation.disparate_impact
     reasons = [
-        labelflip.Review(frame, **REQUEST, min_ratio=ratio + by).result.stop.reason for by in (-0.01, 0.01)
+        labelflip.Review(frame, **REQUEST, aim="parity", min_ratio=ratio + by).result.stop.reason
+        for by in (-0.01, 0.01)
     ]
     assert reasons == ["tolerance_reached", None]
 

@@ -88,8 +88,9 @@ def test_the_whole_loop(studio, tmp_path, running):
     project = f"/api/projects/{project_id}"
     account = {"email": "annotator@example.com", "username": "annotator"}
     annotator = expect(studio.post("/api/users/", json=account), 201)["id"]
+    made = {"completed_by": annotator, "ground_truth": False}  # An import is ground truth unless it says not.
     tasks = [
-        {"annotations": [{"result": choice(row.pop("approved")), "completed_by": annotator}], "data": row}
+        {"annotations": [{"result": choice(row.pop("approved")), **made}], "data": row}
         for row in example_table(300).to_dicts()
     ]
     expect(studio.post(f"{project}/import", json=tasks), 201)
