@@ -23,19 +23,8 @@ class Options(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
 
 
-class Label(Options):
-    column: str
-    """The column that holds the labels."""
-    favorable: Value | Values
-    """The good outcome: one value of a two-valued label, or a list of values of a many-valued one."""
-
-    @property
-    def favorable_values(self) -> list[Value]:
-        return self.favorable if isinstance(self.favorable, list) else [self.favorable]
-
-
 class Cut(Options):
-    """The numbers on one side of a limit. Give exactly one field."""
+    """The numbers on one side of a limit, or in the band between a lower limit and an upper one."""
 
     gt: float | None = None
     ge: float | None = None
@@ -43,21 +32,42 @@ class Cut(Options):
     le: float | None = None
 
     @model_validator(mode="after")
-    def _has_one_limit(self) -> Self:
-        if len(self.model_dump(exclude_none=True)) != 1:
-            raise ValueError('give exactly one of gt, ge, lt and le, as in {"gt": 45}')
+    def _has_limits(self) -> Self:
+        if not self.limits or len({name[0] for name in self.limits}) < len(self.limits):
+            raise ValueError('give gt or ge, lt or le, or one of each, as in {"ge": 25, "le": 60}')
         return self
+
+    @property
+    def limits(self) -> dict[str, float]:
+        return self.model_dump(exclude_none=True)
+
+
+class Label(Options):
+    column: str
+    """The column that holds the labels. A cell that lists answers holds a vote for each."""
+    favorable: Value | Values | Cut
+    """The good outcome: one value of a two-valued label, a list of values, or a cut on a rating."""
+    annotator_column: str | None = None
+    """In a table with one row per item: the column that says who gave each label, or each listed answer."""
+
+    @property
+    def favorable_values(self) -> list[Value]:
+        if isinstance(self.favorable, Cut):
+            return []
+        return self.favorable if isinstance(self.favorable, list) else [self.favorable]
 
 
 class Group(Options):
     column: str | None = None
-    """The column that says which group a row is in."""
+    """The column that says which group a row is in. A cell that is a list puts it in each."""
     columns: Annotated[list[str], Field(min_length=1)] | None = None
     """Several columns to cross, in place of `column`: each combination of values is a group."""
     privileged: Values | Cut | None = None
     """The privileged values, or a cut on a number. Left out, every value is its own group."""
     protected: Values | Cut | None = None
     """The other side, if it is not everyone else."""
+    separator: str | None = Field(default=None, min_length=1, max_length=10)
+    """What stands between the groups in a cell such as `women, Muslims`."""
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:

@@ -160,7 +160,33 @@ class SideEffects(Record):
     """Those whose selection rate moves most."""
 
 
-class Result(Record):
+class Annotator(Record):
+    annotator: Value
+    votes: int
+    agreement: float | None
+    """Of the other votes on the same items, the share that are for the same label."""
+    lean: float | None
+    """How much more often they vote favourably on `group` than the others would on the same items, beyond
+    any habit that they show on all items. Null with too few votes."""
+    lean_interval: Interval | None
+    """95% interval. `flagged` takes a wider one, the more annotators there are."""
+    group: str | None
+    """`protected` or, of many groups, the one on which they lean most surely."""
+    flagged: bool
+    gap_without: float | None = None
+    """For the first few who are flagged: the starting gap if the labels were decided without their votes."""
+
+
+class AboutVotes(Record):
+    """What jobs and reviews say of a table's votes."""
+
+    annotators: list[Annotator] = []
+    """The flagged ones and then those with most votes, up to 1,000. Empty if the table names none."""
+    gap_without_flagged: float | None = None
+    """The starting gap if the labels were decided without the votes of any who are flagged."""
+
+
+class Result(AboutVotes):
     model: str = "a logistic regression"
     """The model that the figures are of, in words."""
     rows: RowCounts
@@ -237,7 +263,7 @@ class LabelBias(Record):
         return max(self.interval[0], -self.interval[1]) > abs(self.uploaded_gap) + 1e-9
 
 
-class ReviewResult(Record):
+class ReviewResult(AboutVotes):
     reviewed: int
     """Rows whose standing verdict is a label."""
     corrected: int

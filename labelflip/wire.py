@@ -170,7 +170,7 @@ class RankedRow(Record):
     suggested_label: Value = Field(examples=["yes"])
     group: Value | None = Field(examples=["female"])
     probability_wrong: float | None
-    """The original model's probability for the other label."""
+    """The original model's probability for the other label, weighed with the row's votes if it has any."""
 
 
 class ReviewHead(Record):

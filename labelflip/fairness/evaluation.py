@@ -5,8 +5,8 @@ from math import isnan
 
 import numpy as np
 
-from labelflip.arrays import Bools, Floats, Ints
-from labelflip.fairness.cells import cell_of, sum_by_cell
+from labelflip.arrays import Bools, Floats, Ints, Sparse
+from labelflip.fairness.cells import cells_of, counted_once, sum_by_cell
 from labelflip.fairness.intervals import gap_interval, rate_bounds, ratio_interval
 from labelflip.fairness.metrics import SELECTION, Contrast, Fairness, ratio
 from labelflip.options import ProblemOptions
@@ -17,7 +17,7 @@ from labelflip.results import Figures
 class Tallies:
     """For each model and cell: the favourable decisions, and the sum of the probabilities."""
 
-    all_passed: Floats  # (models, groups + 1, 2)
+    all_passed: Floats  # (models, groups + 1, 2); the last is what the groups' sums lack of the total
     all_soft: Floats
 
     @property
@@ -34,7 +34,7 @@ class Evaluation:
     """Some of a table's rows, with the groups and labels that models are scored against."""
 
     rows: Ints
-    cell: Ints  # (rows,)
+    cells: Sparse  # (rows, cells)
     totals: Floats  # (groups + 1, 2)
     fairness: Fairness
     group_names: list[str]
@@ -42,18 +42,23 @@ class Evaluation:
 
     @classmethod
     def of(
-        cls, rows: Ints, group: Ints, favorable: Bools, compared: dict[str, bool], options: ProblemOptions
+        cls,
+        rows: Ints,
+        membership: Sparse,
+        favorable: Bools,
+        compared: dict[str, bool],
+        options: ProblemOptions,
     ) -> "Evaluation":
         """For these `rows` of the two arrays. `compared` names each group, and says whether it counts."""
-        cell = cell_of(group[rows], favorable[rows], len(compared))
-        totals, counts = sum_by_cell(cell, len(compared)), np.array([*compared.values()])
+        cells = cells_of(counted_once(membership[rows]), favorable[rows])
+        totals, counts = sum_by_cell(cells), np.array([*compared.values()])
         fairness = Fairness.of(options.metric, totals[:-1], counts, two_sided=options.group.has_two_sides)
-        return cls(rows, cell, totals, fairness, list(compared), options.model.threshold)
+        return cls(rows, cells, totals, fairness, list(compared), options.model.threshold)
 
     def tally(self, probabilities: Floats) -> Tallies:
         """Adds up one model's probabilities of a favourable label, given for every row of the table."""
-        own, groups = probabilities[self.rows], len(self.group_names)
-        return Tallies(*(sum_by_cell(self.cell, groups, each)[None] for each in (own > self.threshold, own)))
+        own = probabilities[self.rows]
+        return Tallies(*(sum_by_cell(self.cells, each)[None] for each in (own > self.threshold, own)))
 
     def toward_parity(self, tallies: Tallies) -> Contrast:
         """The weighted sum of group rates that must rise for this model to get fairer."""

@@ -25,9 +25,11 @@ def explain(experiment: Experiment) -> tuple[list[Subgroup], list[Proxy]]:
 def _with_group_first(problem: Problem) -> list[Feature]:
     """The group can describe a subgroup even where the model does not see it."""
     features = {feature.name: feature for feature in problem.features}
+    overlap = problem.membership.nnz > len(problem.group)  # Then no one column says who is in a group.
     groups = [
         features.pop(name) if name in features else _from_groups(problem, name)
         for name in problem.group_columns
+        if name in features or not overlap
     ]
     return [*groups, *features.values()]
 

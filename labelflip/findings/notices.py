@@ -6,8 +6,8 @@ from labelflip.fairness.cells import MIN_GROUP_ROWS
 from labelflip.fairness.goal import MAX_ACCURACY_LOSS, Goal
 from labelflip.learners.experiment import Experiment
 from labelflip.options import RankOptions
-from labelflip.results import CarryOver, Figures, Holdout, Notice, Point, SideEffects, Stop
-from labelflip.wording import shorten
+from labelflip.results import AboutVotes, CarryOver, Figures, Holdout, Notice, Point, SideEffects, Stop
+from labelflip.wording import listing, shorten
 
 # A model that keeps less than this share of the gain has not benefited in any way that a user would accept.
 _KEPT_GAIN = 0.5
@@ -45,6 +45,20 @@ def about_baseline(experiment: Experiment) -> Iterator[Notice]:
             code="gap_not_significant",
             message=f"The starting gap of {figures.gap:+.3f} cannot be told from zero: its 95% interval runs "
             f"from {low:+.3f} to {high:+.3f}. Flips may only chase noise.",
+        )
+
+
+def about_annotators(found: AboutVotes, baseline: Point) -> Iterator[Notice]:
+    """Who labels one group unlike the others do, and what that does to the gap."""
+    if flagged := [each.annotator for each in found.annotators if each.flagged]:
+        gap, without = baseline.validation.gap, found.gap_without_flagged
+        effect = (
+            "" if without is None else f" Without their votes, the gap of {gap:+.3f} would be {without:+.3f}."
+        )
+        yield Notice(
+            code="annotators_lean",
+            message="These annotators label one group more or less favourably than the others do, by more "
+            f"than chance: {listing(flagged)}.{effect} That does not say who is right.",
         )
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from labelflip.arrays import Bools, Ints
+from labelflip.arrays import Bools, Floats, Ints
 from labelflip.errors import OptionsError
 from labelflip.wording import quote
 
@@ -16,9 +16,10 @@ class Labels:
     classes: pl.Series  # the different labels, in the table's own values
     is_favorable: Bools  # (classes,)
     codes: Ints  # (rows,) positions in `classes`; negative where a row has no label
+    is_ordered: bool = False  # whether the classes are ascending ratings
 
     def opposites(self, training_rows: Ints) -> Ints:
-        """For each class, what a flip turns it into: the commonest training label on the other side."""
+        """For each class, the nearest rating on the other side or else the commonest training label there."""
         favored = self.is_favorable
         counts = np.bincount(self.codes[training_rows], minlength=len(favored))
         for side, members in (("favourable", favored), ("unfavourable", ~favored)):
@@ -28,4 +29,13 @@ class Labels:
                     f"None of the {len(training_rows):,} training rows has a label that is {side} in column "
                     f"{quote(self.column)}. The model needs both kinds to learn from.",
                 )
+        if self.is_ordered:
+            ratings = self.classes.to_numpy().astype(float)
+            return np.where(favored, _nearest(ratings, ~favored), _nearest(ratings, favored))
         return np.where(favored, (counts * ~favored).argmax(), (counts * favored).argmax())
+
+
+def _nearest(ascending: Floats, among: Bools) -> Ints:
+    candidates = np.flatnonzero(among)
+    midpoints = (ascending[candidates[1:]] + ascending[candidates[:-1]]) / 2
+    return candidates[midpoints.searchsorted(ascending)]

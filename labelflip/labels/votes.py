@@ -4,7 +4,15 @@ Votes are a frame with at least these columns: `row`, what was labelled; `who` v
 chose; and `time`, a number that is larger for a later vote.
 """
 
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
 import polars as pl
+
+from labelflip.arrays import Bools, Ints
+
+NAMELESS = -1
 
 
 def latest(votes: pl.DataFrame) -> pl.DataFrame:
@@ -21,3 +29,30 @@ def consensus(votes: pl.DataFrame) -> pl.DataFrame:
     counted = latest(votes).with_columns(support=pl.len().over("row", "label")).sort("support", "time")
     leaders = (pl.col("support") == pl.col("support").max()).sum().over("row")
     return counted.with_columns(is_tied=leaders > pl.col("support")).unique("row", keep="last")
+
+
+@dataclass(frozen=True)
+class Votes:
+    """The votes that count on a table's labels, oldest first. The arrays have an entry for each."""
+
+    row: Ints
+    who: Ints  # positions in `names`, or NAMELESS
+    label: Ints  # positions among the classes, or beyond them
+    favorable: Bools
+    names: pl.Series
+
+    def filter(self, keep: Bools) -> Self:
+        """These votes alone."""
+        return replace(
+            self,
+            row=self.row[keep],
+            who=self.who[keep],
+            label=self.label[keep],
+            favorable=self.favorable[keep],
+        )
+
+    def winners(self) -> Self:
+        """The vote that decides each row."""
+        time = np.arange(len(self.row))
+        votes = pl.DataFrame({"row": self.row, "who": time, "label": self.label, "time": time})
+        return self.filter(np.isin(time, consensus(votes)["time"].to_numpy()))

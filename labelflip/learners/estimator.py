@@ -56,7 +56,7 @@ class EstimatorLearner:
         train = np.random.default_rng([seed, 3]).permutation(np.flatnonzero(problem.role == Role.TRAIN))
         fold = np.full(len(problem.role), _NO_FOLD)
         folds = _FOLDS_OF_MANY_ROWS if len(train) > _MANY_ROWS else _FOLDS
-        fold[train[np.argsort(problem.cells(train), kind="stable")]] = np.arange(len(train)) % folds
+        fold[train[np.argsort(problem.strata(train), kind="stable")]] = np.arange(len(train)) % folds
         fold[train] = fold[originals(problem)[train]]
         columns = frozenset(() if is_own else (feature.name for feature in problem.features))
         return cls(title, fit_and_predict, fold, threaded, columns)

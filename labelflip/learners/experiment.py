@@ -19,6 +19,7 @@ from labelflip.learners import Learner, MakeLearner
 from labelflip.learners.logistic.influence import Influence
 from labelflip.learners.logistic.learner import LogisticLearner
 from labelflip.learners.logistic.walk import BatchedWalk
+from labelflip.learners.panel import Panel
 from labelflip.options import ProblemOptions
 from labelflip.problem import Problem, Role
 from labelflip.results import Figures, FlipCounts, Point
@@ -56,7 +57,7 @@ class Experiment:
         problem = self.problem
         sets = map(np.flatnonzero, (problem.steering, problem.role == Role.TEST))
         return [
-            Evaluation.of(at, problem.group, self.truth, self.compared, self.options)
+            Evaluation.of(at, problem.membership, self.truth, self.compared, self.options)
             for at in sets
             if len(at)
         ]
@@ -78,7 +79,7 @@ class Experiment:
         """For each training row. Of many groups, those that do not count in the gap are left alone."""
         is_open = self.validation.fairness.two_sided
         counts = np.append(self.validation.fairness.compared.any(axis=0) | is_open, is_open)
-        return np.asarray(counts[self.problem.group[self.train]])  # NO_GROUP picks the last.
+        return np.asarray((self.problem.membership @ counts)[self.train] > 0)
 
     @cached_property
     def predicted(self) -> Floats:
@@ -91,12 +92,22 @@ class Experiment:
         return np.asarray(self.predicted[self.train, 1 - self.labels])
 
     @cached_property
+    def panel(self) -> Panel | None:
+        """What the table's votes say, if it has any."""
+        if self.guided or self.problem.votes is None:
+            return self.guided.panel if self.guided else None
+        return Panel.of(self.problem, self.validation.fairness, self.predicted[:, 1])
+
+    @cached_property
     def doubt(self) -> Floats:
-        """`probability_wrong`, but by the caller's own prediction wherever there is one."""
-        if self.problem.prediction is None:
-            return self.probability_wrong
-        own = abs(self.labels - self.problem.prediction[self.train])
-        return np.where(np.isnan(own), self.probability_wrong, own)
+        """`probability_wrong`, but by the caller's own prediction wherever there is one, and by the votes."""
+        doubt = self.probability_wrong
+        if self.problem.prediction is not None:
+            own = abs(self.labels - self.problem.prediction[self.train])
+            doubt = np.where(np.isnan(own), doubt, own)
+        if self.panel is None or not (dissent := self.panel.dissent(self.train, self.labels)).any():
+            return doubt
+        return np.asarray(doubt / (doubt + (1 - doubt) * np.exp(-dissent)))
 
     @property
     def probability_right(self) -> Floats:
@@ -201,7 +212,7 @@ class Experiment:
     def flip_counts(self, flipped: Ints) -> list[FlipCounts]:
         """How many of these flips go each way in each group."""
         groups = self.problem.groups
-        counts = sum_by_cell(self.problem.cells(self.train[flipped]), len(groups)).tolist()
+        counts = sum_by_cell(self.problem.cells(self.train[flipped])).tolist()
         return [
             FlipCounts(group=name, to_favorable=up, to_unfavorable=down)
             for name, (up, down) in zip([*groups, None], counts, strict=True)

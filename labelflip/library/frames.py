@@ -1,5 +1,6 @@
 """Between a caller's own frame, pandas or Polars, and the cells that the library works on."""
 
+import json
 from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any, Protocol, TypeAlias
@@ -7,7 +8,7 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 import polars as pl
 
-from labelflip.arrays import Ints
+from labelflip.arrays import Bools, Ints
 from labelflip.errors import TableError
 from labelflip.options import ProblemOptions, ReadOptions
 from labelflip.tables.inference.columns import infer_columns
@@ -68,6 +69,8 @@ class Original:
         if corrected.shape != (len(cells[name]), len(cells)):
             return _as_items(self.frame, cells, corrected)
         is_changed = as_text(cells[name]).ne_missing(as_text(corrected[name])).to_numpy()
+        if corrected[name].dtype.is_nested() or not corrected[name].is_in(cells[name].implode()).all():
+            return _with_lists(snapshot(self.frame), list(cells).index(name), corrected[name], is_changed)
         donors = np.arange(len(corrected))
         donors[is_changed] = _donors(cells[name], corrected[name].filter(is_changed))
         return _with_column_from(snapshot(self.frame), list(cells).index(name), donors)
@@ -80,6 +83,18 @@ def _donors(original: pl.Series, wanted: pl.Series) -> Ints:
         as_text(wanted).to_frame("cell").join(first, "cell", "left", nulls_equal=True, maintain_order="left")
     )
     return np.asarray(found["index"], dtype=np.int64)
+
+
+def _with_lists(frame: Any, position: int, answers: pl.Series, is_changed: Bools) -> Any:
+    """Changes the frame: where a list of answers was corrected, no other row need have the same cell."""
+    if not is_pandas(frame):
+        return frame.replace_column(position, answers.alias(frame.columns[position]))
+    at = position - len(index_columns(frame))
+    cells = frame.iloc[:, at].to_numpy(dtype=object, copy=True)
+    for row, new in zip(np.flatnonzero(is_changed), answers.filter(is_changed).to_list(), strict=True):
+        cells[row] = json.loads(new) if isinstance(new, str) and not isinstance(cells[row], str) else new
+    frame.isetitem(at, cells)
+    return frame
 
 
 def _with_column_from(frame: Any, position: int, donors: Ints) -> Any:

@@ -6,8 +6,10 @@ from enum import IntEnum
 import numpy as np
 import polars as pl
 
-from labelflip.arrays import Bools, Floats, Ints
-from labelflip.fairness.cells import MIN_GROUP_ROWS, NO_GROUP, cell_of
+from labelflip.arrays import Bools, Floats, Ints, Sparse
+from labelflip.fairness.cells import MIN_GROUP_ROWS, NO_GROUP, cells_of
+from labelflip.labels.classes import Labels
+from labelflip.labels.votes import Votes
 from labelflip.options import Value
 from labelflip.results import GroupSummary, Notice, RowCounts
 
@@ -49,7 +51,8 @@ class Problem:
     features: list[Feature]
     favorable: Bools
     role: Ints
-    group: Ints  # positions in `groups`, or NO_GROUP
+    membership: Sparse  # (rows, groups + 1) ones for the groups that a row is in, or else in the last column
+    group: Ints  # the position in `groups` of the row's group, the smallest if it has several, or NO_GROUP
     groups: dict[str, GroupSummary]  # "privileged" then "protected" where there are two sides
     group_columns: list[str]  # as the table spells them
     # In the table's own values: index, id (null without an id column), label, suggested_label, group.
@@ -57,6 +60,8 @@ class Problem:
     own_rows: int  # how many come from the table itself, before those of the others
     left_out: int
     notices: list[Notice]
+    labels: Labels  # with a code for each row
+    votes: Votes | None = None  # on the table's own rows
     prediction: Floats | None = None  # the caller's own probability of a favourable label; NaN where missing
 
     @property
@@ -68,7 +73,7 @@ class Problem:
     @property
     def compared_groups(self) -> dict[str, bool]:
         """Whether each group has enough steering rows to count in the gap."""
-        sizes = np.bincount(self.group[self.steering] - NO_GROUP, minlength=len(self.groups) + 1)[1:]
+        sizes = (self.steering @ self.membership)[:-1]
         return dict(zip(self.groups, sizes >= MIN_GROUP_ROWS, strict=True))
 
     @property
@@ -80,7 +85,10 @@ class Problem:
         """Where the labelled rows at these indices of the table are."""
         return np.searchsorted(self.rows["index"].to_numpy()[: self.own_rows], indices.to_numpy())
 
-    def cells(self, rows: Ints, favorable: Bools | None = None) -> Ints:
-        """The cell of each of these rows, under its own label or the one given for it."""
-        labels = self.favorable[rows] if favorable is None else favorable
-        return cell_of(self.group[rows], labels, len(self.groups))
+    def cells(self, rows: Ints, favorable: Bools | None = None) -> Sparse:
+        """The cells of each of these rows, under its own label or the one given for it."""
+        return cells_of(self.membership[rows], self.favorable[rows] if favorable is None else favorable)
+
+    def strata(self, rows: Ints) -> Ints:
+        """One number for each of these rows' `group` and label together."""
+        return 2 * (self.group[rows].astype(np.int64) % (len(self.groups) + 1)) + self.favorable[rows]

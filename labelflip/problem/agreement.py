@@ -5,29 +5,27 @@ from collections.abc import Iterator
 import numpy as np
 
 from labelflip.errors import OptionsError
-from labelflip.options import Cut, ProblemOptions
 from labelflip.problem.stack import Stack, describe
 from labelflip.results import Notice
 from labelflip.tables.levels import NO_LEVEL, levels_of
+from labelflip.tables.table import Column
 from labelflip.wording import listing, quote
 
 _FEW_ROWS = 10
 _RARE_SHARE = 0.1
 
 
-def check_agreement(stack: Stack, options: ProblemOptions) -> list[Notice]:
-    """Refuses labels or groups in other words, which would quietly count as unfavourable or protected."""
-    if len(stack.tables) == 1:
-        return []
-    group = options.group
-    has_cut = isinstance(group.privileged, Cut) or isinstance(group.protected, Cut)
-    names = dict.fromkeys([options.label.column, *([] if has_cut else group.names)])
-    return [notice for name in names for notice in _compare(stack, name)]
+def check_agreement(stack: Stack, columns: list[list[Column]]) -> list[Notice]:
+    """Refuses labels or groups in other words, which would quietly count as unfavourable or protected.
+
+    Each of the `columns` has a part for each table.
+    """
+    return [notice for parts in columns if len(parts) > 1 for notice in _compare(stack, parts)]
 
 
-def _compare(stack: Stack, name: str) -> Iterator[Notice]:
-    levels = levels_of(stack.parts(name))
-    ends = np.cumsum([table.rows for table in stack.tables.values()])
+def _compare(stack: Stack, parts: list[Column]) -> Iterator[Notice]:
+    levels, name = levels_of(parts), parts[0].name
+    ends = np.cumsum([len(part.values) for part in parts])
     training, *others = (codes[codes != NO_LEVEL] for codes in np.split(levels.codes, ends[:-1]))
     known = np.unique(training)
     for role, codes in zip(list(stack.tables)[1:], others, strict=True):

@@ -1,19 +1,23 @@
 """From tables and options to a problem, refusing options that do not fit the tables."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
 from labelflip.arrays import Floats, Ints
 from labelflip.errors import OptionsError
 from labelflip.labels.classes import Labels
-from labelflip.options import DEFAULT_LIMITS, Label, Limits, Model, ProblemOptions
+from labelflip.options import DEFAULT_LIMITS, Cut, Label, Limits, Model, ProblemOptions
 from labelflip.problem import Problem, Role
 from labelflip.problem.agreement import check_agreement
 from labelflip.problem.features import build_features
 from labelflip.problem.groups import assign_groups, check_groups
+from labelflip.problem.mentions import Mentions
 from labelflip.problem.stack import Stack
+from labelflip.tables.answers import label_column, labels_of, votes_of
 from labelflip.tables.levels import NO_LEVEL, levels_of, unique_ids
-from labelflip.tables.matching import labels_of, require_values
+from labelflip.tables.matching import require_values
 from labelflip.tables.table import Table
 from labelflip.wording import listing, quote
 
@@ -45,18 +49,22 @@ def build_problem(
     options = without_run_options(options)  # So that a cache cannot leave out one that matters.
     given = {Role.TRAIN: table, Role.VALIDATION: validation, Role.TEST: test}
     stack = Stack({role: each for role, each in given.items() if each is not None})
-    label_column, *group_columns = (
+    label_name, *group_columns = (
         table.column(name).name for name in (options.label.column, *options.group.names)
     )
-    if label_column in group_columns:
+    if label_name in group_columns:
         raise OptionsError(
             "conflicting_options",
-            f"Column {quote(label_column)} cannot be both the label and the group. Choose another for "
+            f"Column {quote(label_name)} cannot be both the label and the group. Choose another for "
             "one of them.",
         )
-    disagreements = check_agreement(stack, options)
+    stack.parts(label_name)  # It names the table that lacks the column.
+    label_parts = [label_column(each, options.label) for each in stack.tables.values()]
+    mentions = [Mentions.of(stack, name, options.group) for name in dict.fromkeys(group_columns)]
+    worded = [] if isinstance(options.label.favorable, Cut) else [label_parts]
+    disagreements = check_agreement(stack, worded + [each.parts for each in mentions if not each.is_cut])
 
-    labels = labels_of(stack.parts(options.label.column), options.label)
+    labels = labels_of(label_parts, options.label)
     _check_classes(labels, options.label)
     rows = np.flatnonzero(labels.codes != NO_LEVEL)
     codes = labels.codes[rows]
@@ -64,14 +72,23 @@ def build_problem(
     train = np.flatnonzero(role == Role.TRAIN)
     opposites = labels.opposites(rows[train])
 
-    groups = assign_groups(stack, rows, options, limits)
+    groups = assign_groups(mentions, rows, options, limits)
     steers = Role.VALIDATION if (role == Role.VALIDATION).any() else Role.TRAIN
     kind = "training" if steers == Role.TRAIN else "validation"
     check_groups(groups, role == steers, favorable, options.metric, kind)
 
     id_column = options.id_column
     ids = pl.Series(dtype=pl.String) if id_column is None else unique_ids(table.column(id_column))
-    features, notices = build_features(stack, rows, train, favorable, options, limits)
+    features, notices = build_features(
+        stack,
+        rows,
+        train,
+        favorable,
+        options,
+        limits,
+        {each.name: each for each in mentions if each.is_lists},
+    )
+    votes = votes_of(table, options.label, labels)
     listed = {
         "index": np.concatenate([np.arange(each.rows) for each in stack.tables.values()])[rows],
         "id": ids.extend_constant(None, len(labels.codes) - len(ids)).gather(rows),
@@ -83,13 +100,16 @@ def build_problem(
         features=features,
         favorable=favorable,
         role=role,
+        membership=groups.membership,
         group=groups.codes,
         groups=groups.summaries,
         group_columns=group_columns,
         rows=pl.DataFrame(listed),
         own_rows=int(np.searchsorted(rows, table.rows)),
         left_out=len(labels.codes) - len(rows),
-        notices=[*disagreements, *notices],
+        notices=[*disagreements, *groups.notices, *notices],
+        labels=replace(labels, codes=codes),
+        votes=replace(votes, row=rows.searchsorted(votes.row)) if votes and len(votes.row) else None,
         prediction=None if options.prediction_column is None else _prediction(table, options, rows),
     )
 
@@ -119,12 +139,19 @@ def _check_classes(labels: Labels, label: Label) -> None:
         )
     if labels.is_favorable.sum() < len(label.favorable_values):
         require_values(label.favorable_values, labels.classes, labels.column, "favorable")
-    if len(values) > 2 and not isinstance(label.favorable, list):
+    if len(values) > 2 and not isinstance(label.favorable, list | Cut):
         raise OptionsError(
             "label_not_two_classes",
             f"The label column {quote(labels.column)} has {len(values):,} values: {listing(values)}. "
             "Correct any that are mistakes, or list the favourable ones, as in "
-            f'"favorable": [{quote(label.favorable)}]; all others are then unfavourable.',
+            f'"favorable": [{quote(label.favorable)}]; all others are then unfavourable.'
+            + (' A rating takes a cut, as in {"ge": 4}.' if labels.classes.dtype.is_numeric() else ""),
+        )
+    if isinstance(label.favorable, Cut) and len(set(labels.is_favorable)) < 2:
+        raise OptionsError(
+            "label_not_two_classes",
+            f"The labels in column {quote(labels.column)} run from {values[0]} to {values[-1]}, all on one "
+            "side of the cut. Choose a cut between them.",
         )
     if labels.is_favorable.all():
         raise OptionsError(

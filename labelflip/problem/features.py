@@ -1,5 +1,6 @@
 """Chooses the columns that the model learns from, and turns them into features."""
 
+from collections.abc import Collection
 from typing import Literal
 
 import numpy as np
@@ -10,9 +11,11 @@ from labelflip.errors import LimitError, OptionsError
 from labelflip.options import Limits, ProblemOptions
 from labelflip.problem import BlockFeature, CategoryFeature, Feature, NumberFeature
 from labelflip.problem.leaks import gives_label_away
+from labelflip.problem.mentions import Mentions
 from labelflip.problem.stack import Stack, stray_notices
 from labelflip.problem.text import TEXT_WIDTH, embed_texts
 from labelflip.results import Notice
+from labelflip.tables.answers import annotator_column
 from labelflip.tables.levels import NO_LEVEL, exact_texts, levels_of
 from labelflip.tables.table import Column, Table
 from labelflip.wording import listing, quote
@@ -31,12 +34,24 @@ _WHY_UNUSED = {
 
 
 def build_features(
-    stack: Stack, rows: Ints, train: Ints, favorable: Bools, options: ProblemOptions, limits: Limits
+    stack: Stack,
+    rows: Ints,
+    train: Ints,
+    favorable: Bools,
+    options: ProblemOptions,
+    limits: Limits,
+    lists: dict[str, Mentions],
 ) -> tuple[list[Feature], list[Notice]]:
-    """The features of `rows`. `train` and `favorable` are in the order of `rows`."""
+    """The features of `rows`. `train` and `favorable` are in the order of `rows`.
+
+    Each group column among `lists` gives a yes or no for each of its values.
+    """
     table = stack.main
-    uses, notices = _choose(table, options)
-    widths = {name: _width(use, table.by_name[name]) for name, use in uses.items()}
+    uses, notices = _choose(table, options, lists)
+    widths = {
+        name: len(lists[name].levels.values) if name in lists else _width(use, table.by_name[name])
+        for name, use in uses.items()
+    }
     _check_width(widths, limits)
     _check_memory(len(rows), sum(widths[name] for name, use in uses.items() if use != "category"), limits)
     categorical = _names(table, options.categorical)
@@ -44,7 +59,11 @@ def build_features(
     for name, use in uses.items():
         if use in ("number", "category") and name not in categorical:
             notices += stray_notices(stack.parts(name))
-        features.append(_encode(stack, name, use, rows, train, options.seed))
+        features.append(
+            BlockFeature(name, lists[name].ones(rows))
+            if name in lists
+            else _encode(stack, name, use, rows, train, options.seed)
+        )
     # Validation and test tables can bring levels of their own.
     widths |= {
         feature.name: len(feature.levels) for feature in features if isinstance(feature, CategoryFeature)
@@ -65,16 +84,25 @@ def _names(table: Table, names: list[str]) -> set[str]:
     return {table.column(name).name for name in names}
 
 
-def _choose(table: Table, options: ProblemOptions) -> tuple[dict[str, Use], list[Notice]]:
+def _choose(
+    table: Table, options: ProblemOptions, lists: Collection[str]
+) -> tuple[dict[str, Use], list[Notice]]:
     split_column = options.split.column if options.split else None
-    special = [options.label.column, options.id_column, split_column, options.prediction_column]
+    who = annotator_column(table, options.label)
+    special = [
+        options.label.column,
+        who.name if who else None,
+        options.id_column,
+        split_column,
+        options.prediction_column,
+    ]
     reserved = _names(table, [name for name in special if name is not None])
     listed, excluded = _names(table, options.features or []), _names(table, options.exclude)
     categorical, text = _names(table, options.categorical), _names(table, options.text)
     for clash, problem in (
         (
             (listed | text) & reserved,
-            "is the label, id, split or prediction column, and so cannot be a feature",
+            "is the label, annotator, id, split or prediction column, and so cannot be a feature",
         ),
         (listed & excluded, "is in both features and exclude"),
         (categorical & text, "is in both categorical and text"),
@@ -89,10 +117,18 @@ def _choose(table: Table, options: ProblemOptions) -> tuple[dict[str, Use], list
     for name, column in table.by_name.items():
         if name in reserved or name in excluded or (options.features is not None and name not in listed):
             continue
-        reason = _why_unused(column, is_listed=name in listed, is_typed=name in categorical or name in text)
-        if reason is None:
+        is_typed = name in categorical or name in text or name in lists
+        if (reason := _why_unused(column, is_listed=name in listed, is_typed=is_typed)) is None:
             own_use: Use = column.type if column.type in ("number", "vector") else "category"
-            uses[name] = "text" if name in text else "category" if name in categorical else own_use
+            uses[name] = (
+                "vector"
+                if name in lists
+                else "text"
+                if name in text
+                else "category"
+                if name in categorical
+                else own_use
+            )
             continue
         message = f"Column {quote(name)} is not a feature: {_WHY_UNUSED[reason]}."
         if name in listed and reason != "constant_column":

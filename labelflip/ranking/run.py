@@ -9,6 +9,7 @@ import polars as pl
 from labelflip.errors import ModelError, OptionsError
 from labelflip.fairness.metrics import RATES
 from labelflip.findings import notices
+from labelflip.findings.annotators import Annotators
 from labelflip.findings.carry_over import OtherModels, carry_over, other_models
 from labelflip.findings.conclusion import conclude
 from labelflip.findings.explanation import explain
@@ -19,6 +20,7 @@ from labelflip.learners.experiment import Experiment
 from labelflip.learners.kinds import KINDS
 from labelflip.learners.logistic.encoding import Encoder
 from labelflip.learners.logistic.learner import LogisticLearner
+from labelflip.learners.suggestions import with_suggestions
 from labelflip.options import RankOptions
 from labelflip.problem import BlockFeature, CategoryFeature, Problem, Role
 from labelflip.progress import OnFraction, OnStage, Stages, part_of
@@ -33,6 +35,7 @@ _HEAD_ROWS = 1_000
 # Numbers read, over all refits. Adult comes to a quarter of this, and takes under a second.
 _QUICK_WORK = 1e9
 _SEARCH_PASSES = 5_000  # Over each row's effect on each rate, as Imp-IF prices many groups' rates.
+_VOTE_PASSES = 3_000  # Finding the annotators who lean takes about as long.
 
 
 def check_options(problem: Problem, options: RankOptions) -> None:
@@ -61,6 +64,7 @@ def is_quick(problem: Problem, options: RankOptions) -> bool:
     work = refits * (len(problem.favorable) * (dense + 10) + width**2)
     if len(problem.groups) > 2:
         work += _SEARCH_PASSES * len(problem.favorable) * len(problem.groups) * len(RATES[options.metric])
+    work += _VOTE_PASSES * (0 if problem.votes is None else len(problem.votes.row))
     is_slow = METHODS[options.method].is_slow or options.boosted_trees or options.model.kind != "logistic"
     return not is_slow and work <= _QUICK_WORK
 
@@ -91,7 +95,7 @@ def run_ranking(
             if is_logistic:
                 same = partial(LogisticLearner.of, encoder=Encoder.of(problem.features, len(problem.role)))
         with stages.run("fit"):
-            experiment = Experiment.of(problem, options, same)
+            experiment = with_suggestions(Experiment.of(problem, options, same))
             baseline = experiment.baseline
 
         def rank_and_trace() -> tuple[FlipCurve, Stop, list[Point]]:
@@ -119,12 +123,14 @@ def run_ranking(
                 lambda: side_effects(experiment, flipped),
                 worthwhile=experiment.learner.is_large,
             )
+            about_votes = Annotators(experiment).report()
 
     conclusion = conclude(baseline, stop, holdout, experiment.goal)
     unseen = notices.about_unseen_rows(holdout or Holdout(baseline=baseline, stop=stop), experiment.goal)
     said = [
         *problem.notices,
         *notices.about_baseline(experiment),
+        *notices.about_annotators(about_votes, baseline),
         *notices.about_stop(experiment, stop, curve.points.values(), options),
         *notices.about_side_effects(effects),
         *(() if conclusion.holds else unseen),
@@ -134,6 +140,7 @@ def run_ranking(
     rows = experiment.ranked_rows(ranking.order, ranking.scores, experiment.doubt)
     head = rows["index"][:_HEAD_ROWS].to_list()
     result = Result(
+        **dict(about_votes),
         model=experiment.learner.title,
         rows=problem.row_counts,
         features=[feature.name for feature in problem.features],

@@ -48,6 +48,11 @@ def _any_of(values: Sequence[Value]) -> str:
     return f"{', '.join(others)} or {last}" if others else last
 
 
+def _in_cut(cut: Cut, *, is_the_rest: bool = False) -> str:
+    limits = (f"{_SIGNS[comparison][is_the_rest]} {limit:.15g}" for comparison, limit in cut.limits.items())
+    return (" or " if is_the_rest else " and ").join(limits)
+
+
 @dataclass(frozen=True)
 class Words:
     """The vocabulary of one problem."""
@@ -61,7 +66,10 @@ class Words:
 
     @property
     def favorable(self) -> str:
-        return _any_of(self.options.label.favorable_values)
+        label = self.options.label
+        return (
+            _in_cut(label.favorable) if isinstance(label.favorable, Cut) else _any_of(label.favorable_values)
+        )
 
     @property
     def label_column(self) -> str:
@@ -108,8 +116,7 @@ class Words:
         is_the_rest = name == "protected" and group.protected is None
         side = group.privileged if name == "privileged" or is_the_rest else group.protected
         if isinstance(side, Cut):
-            ((comparison, limit),) = side.model_dump(exclude_none=True).items()
-            return f"{self.group_columns} {_SIGNS[comparison][is_the_rest]} {limit:.15g}"
+            return f"{self.group_columns} {_in_cut(side, is_the_rest=is_the_rest)}"
         return f"{self.group_columns} {_any_of(self.groups[name].values)}"
 
     def rate(self, name: str) -> str:

@@ -13,10 +13,12 @@ from scipy.special import logit
 
 from labelflip.arrays import Bools, Floats, Ints, sigmoid
 from labelflip.fairness.metrics import Contrast, ratio
+from labelflip.findings.annotators import Annotators
 from labelflip.findings.conditions import Conditions
 from labelflip.learners.experiment import Experiment
 from labelflip.learners.kinds import KINDS
 from labelflip.learners.logistic.influence import Influence
+from labelflip.learners.suggestions import with_suggestions
 from labelflip.options import ReviewOptions
 from labelflip.problem import Problem
 from labelflip.results import Point
@@ -71,13 +73,14 @@ class Assessor:
     baseline: Point
     audit: Audit
     conditions: Conditions | None
+    annotators: Annotators
     outside: Floats  # for each training row, another model's log-odds of a favourable label, or NaN
 
     @classmethod
     @one_blas_thread()
     def of(cls, problem: Problem, options: ReviewOptions) -> "Assessor":
         """Fits the model to the labels as uploaded. Raises ModelError if it is of no use."""
-        experiment = Experiment.of(problem, options)
+        experiment = with_suggestions(Experiment.of(problem, options))
         baseline, train = experiment.baseline, experiment.train
         outside = np.full(len(train), np.nan) if problem.prediction is None else problem.prediction[train]
         if options.model.kind != "logistic" and np.isnan(outside).any():
@@ -92,6 +95,7 @@ class Assessor:
             baseline,
             Audit.of(experiment),
             conditions,
+            Annotators(experiment),
             logit(outside.clip(_SUREST, 1 - _SUREST)),
         )
 
@@ -111,12 +115,11 @@ class Assessor:
         wrong = np.where(is_disputed, verdicts.moved[train], (favorable != shown)[train])
         known = np.flatnonzero(~is_open & ~np.isin(train, verdicts.abstained))
         wrong_labels = learn(
-            _evidence(problem, train[known], shown[train[known]], log_odds[known]),
+            self._evidence(train[known], shown[train[known]], log_odds[known]),
             wrong[known],
-            2 * (len(problem.groups) + 1),
             self.conditions,
         )
-        evidence = _evidence(problem, train, problem.favorable[train], log_odds)
+        evidence = self._evidence(train, problem.favorable[train], log_odds)
         probability = np.where(is_disputed, wrong, wrong_labels.probability(evidence))
 
         contrast = experiment.validation.toward_parity(model.tallies)
@@ -140,9 +143,10 @@ class Assessor:
             wrong_labels.spread(evidence, is_open * effects * probability * (1 - probability)),
         )
 
-
-def _evidence(problem: Problem, rows: Ints, favorable: Bools, log_odds: Floats) -> Evidence:
-    return Evidence(rows, problem.cells(rows, favorable), np.where(favorable, -1, 1) * log_odds)
+    def _evidence(self, rows: Ints, favorable: Bools, log_odds: Floats) -> Evidence:
+        cells, panel = self.experiment.problem.cells(rows, favorable), self.experiment.panel
+        dissent = None if panel is None else panel.dissent(rows, favorable)
+        return Evidence(rows, cells, np.where(favorable, -1, 1) * log_odds, dissent)
 
 
 def _outcome_effects(experiment: Experiment, model: Influence, contrast: Contrast) -> Floats:
@@ -158,8 +162,8 @@ def _outcome_effects(experiment: Experiment, model: Influence, contrast: Contras
             ratio(rate.of(soft, fairness.totals), rate.denominator(soft, fairness.totals))
         )
         by_total -= np.outer(weights * dilution, rate.among_rows)
-    # Raising a label moves the row, and its probability, from one tally to the other. NO_GROUP picks the 0.
+    # Raising a label moves the row, and its probability, from one tally to the other.
     per_passed, per_row = (np.append(np.diff(by)[:, 0], 0) for by in (by_passed, by_total))
-    group = experiment.problem.group[experiment.train]
-    raising = per_passed[group] * sigmoid(model.log_odds) + per_row[group]
+    groups, train = experiment.problem.membership, experiment.train
+    raising = (groups @ per_passed)[train] * sigmoid(model.log_odds) + (groups @ per_row)[train]
     return np.asarray(np.where(experiment.labels, -raising, raising))

@@ -15,9 +15,10 @@ from math import hypot
 
 import numpy as np
 import polars as pl
+from scipy.sparse import csr_array
 from scipy.special import stdtrit
 
-from labelflip.arrays import Floats, Ints
+from labelflip.arrays import Bools, Floats, Ints, Sparse
 from labelflip.fairness.cells import PRIVILEGED, PROTECTED, sum_by_cell
 from labelflip.fairness.metrics import ratio
 from labelflip.learners.experiment import Experiment
@@ -59,22 +60,22 @@ class Audit:
     """The labels of the training rows, as uploaded. Tables of cells are (groups + 1, 2)."""
 
     experiment: Experiment
-    cell: Ints  # for each training row
+    cells: Sparse  # (training rows, cells)
     totals: Floats
     pair: tuple[int, int]  # the gap is the first of these groups' rates minus the second's
 
     @classmethod
     def of(cls, experiment: Experiment) -> "Audit":
         """Of many groups, the gap is between those whose uploaded labels are furthest apart."""
-        cell, fairness = experiment.problem.cells(experiment.train), experiment.validation.fairness
-        totals = sum_by_cell(cell, len(experiment.problem.groups))
+        cells, fairness = experiment.problem.cells(experiment.train), experiment.validation.fairness
+        totals = sum_by_cell(cells)
         if fairness.two_sided:
-            return cls(experiment, cell, totals, (PROTECTED, PRIVILEGED))
+            return cls(experiment, cells, totals, (PROTECTED, PRIVILEGED))
         counted = np.flatnonzero(fairness.compared.any(axis=0))
         lowest, *_, highest = counted[
             np.argsort(totals[counted, 1] / np.maximum(totals[counted].sum(axis=1), 1))
         ]
-        return cls(experiment, cell, totals, (int(highest), int(lowest)))
+        return cls(experiment, cells, totals, (int(highest), int(lowest)))
 
     @property
     def _effects(self) -> Floats:
@@ -83,17 +84,23 @@ class Audit:
         sides[list(self.pair)] = 1, -1
         return np.outer(sides / np.maximum(self.totals.sum(axis=1), 1), [1, -1]).ravel()
 
+    def _sums(self, values: Floats | Bools, rows: Ints) -> Floats:
+        """By cell, flattened."""
+        return np.asarray(np.bincount(rows, values, self.cells.shape[0]) @ self.cells)
+
     def draw(self, verdicts: Standing, probability_wrong: Floats, count: int) -> Draws:
         """The first `count` draws, with replacement, of the one stream that these verdicts give."""
         experiment = self.experiment
         rows = np.flatnonzero(verdicts.first_verdict[experiment.train] == NEVER)
-        cell, wrong = self.cell[rows], probability_wrong[rows]
+        wrong = probability_wrong[rows]
         variance = np.maximum(wrong * (1 - wrong), _LEAST_VARIANCE)
         # The two groups of the gap get as much attention each as all other groups together.
         attention = np.append(np.full(len(self.totals) - 1, 1 / max(len(self.totals) - 3, 1)), 0)
         attention[:-1] *= experiment.validation.fairness.compared.any(axis=0)
         attention[list(self.pair)] = 1
-        weights = (attention / np.maximum(self.totals.sum(axis=1), 1))[cell // 2] * np.sqrt(variance)
+        weights = (self.cells @ np.repeat(attention / np.maximum(self.totals.sum(axis=1), 1), 2))[
+            rows
+        ] * np.sqrt(variance)
         chances = np.nan_to_num(ratio(weights, np.asarray(weights.sum())))
         drawn = np.zeros(0, dtype=np.int64)
         if chances.any():
@@ -101,8 +108,8 @@ class Audit:
             drawn = random.choice(len(rows), count, p=chances)
         return Draws(
             verdicts=verdicts.verdicts,
-            expected=np.bincount(cell, wrong, self.totals.size).tolist(),
-            variance=np.nansum(ratio(self._effects[cell] ** 2 * variance, chances)),
+            expected=self._sums(wrong, rows).tolist(),
+            variance=np.nansum(ratio((self.cells @ self._effects)[rows] ** 2 * variance, chances)),
             indices=experiment.problem.rows["index"].gather(experiment.train[rows[drawn]]).to_list(),
             chances=chances[drawn].tolist(),
             predicted=wrong[drawn].tolist(),
@@ -130,12 +137,12 @@ class Audit:
         self, verdicts: Standing, probability_wrong: Floats, draws: Sequence[Draws]
     ) -> LabelBias | None:
         """None until enough draws have a verdict, or every row has."""
-        train, size, effects = self.experiment.train, self.totals.size, self._effects
+        train, effects = self.experiment.train, self._effects
         first, is_abstained = verdicts.first_verdict[train], np.isin(train, verdicts.abstained)
         moved = np.where(is_abstained, probability_wrong, verdicts.moved[train])
         is_unsettled = (first == NEVER) | np.isin(train, verdicts.disputed) | is_abstained
-        known = np.bincount(self.cell, moved * ~is_unsettled, size)
-        unsettled = np.bincount(self.cell, is_unsettled, size)
+        known = (moved * ~is_unsettled) @ self.cells
+        unsettled = is_unsettled @ self.cells
         rows, (audited, is_lopsided) = self.drawn_rows(draws), self.answered(verdicts, draws)
         is_answered = first[rows] != NEVER
         if audited >= LEAST_AUDITED and not is_lopsided:
@@ -161,7 +168,7 @@ class Audit:
         low, high = uploaded + np.clip([centre - margin, centre + margin], least, most)
         names = list(self.experiment.problem.groups)
         rates = ratio(np.clip(wrong, known, known + unsettled).reshape(-1, 2), self.totals)
-        is_drawn = np.bincount(self.cell[rows[is_answered]], minlength=size) > 0
+        is_drawn = self._sums(is_answered, rows) > 0
         is_told = (is_drawn | (unsettled == 0)).reshape(-1, 2) & ~np.isnan(rates)
         return LabelBias(
             audited=audited,
@@ -180,23 +187,23 @@ class Audit:
         self, draws: Sequence[Draws], rows: Ints, first: Ints, moved: Floats
     ) -> tuple[Floats, float]:
         """The wrong labels in each cell, and the 95% margin of what they do to the gap."""
-        size, effects = self.totals.size, self._effects
+        effects = self._effects
         # Rows that had a verdict at the time count as they stand now, so a later adjudication is taken in.
         times, when = np.unique([each.verdicts for each in draws], return_inverse=True)
         at = np.flatnonzero(moved)
-        since = np.bincount(
-            times.searchsorted(first[at]) * size + self.cell[at], moved[at], (len(times) + 1) * size
+        since = csr_array(
+            (moved[at], (times.searchsorted(first[at]), at)), shape=(len(times) + 1, len(moved))
         )
-        bases = np.cumsum(since.reshape(-1, size), axis=0)[when] + [each.expected for each in draws]
+        bases = np.cumsum((since @ self.cells).toarray(), axis=0)[when] + [each.expected for each in draws]
         answered = np.flatnonzero(first[rows] != NEVER)
         batch = np.repeat(np.arange(len(draws)), [len(each.indices) for each in draws])[answered]
         chances = np.concatenate([each.chances for each in draws])[answered]
         predicted = np.concatenate([each.predicted for each in draws])[answered]
-        cell, surprise = self.cell[rows[answered]], (moved[rows[answered]] - predicted) / chances
+        cells, surprise = self.cells[rows[answered]], (moved[rows[answered]] - predicted) / chances
         # Later draws have less left to estimate, and count for more.
         weights = 1 / (np.array([each.variance for each in draws])[batch] + 1e-12)
         weights /= weights.sum()
-        wrong = np.bincount(batch, weights, len(draws)) @ bases + np.bincount(cell, weights * surprise, size)
-        misses = weights * ((bases @ effects)[batch] + effects[cell] * surprise - effects @ wrong)
-        variance = misses @ misses + _SUPPOSED_ERRORS * weights @ (weights * effects[cell] / chances) ** 2
+        wrong = np.bincount(batch, weights, len(draws)) @ bases + (weights * surprise) @ cells
+        misses = weights * ((bases @ effects)[batch] + cells @ effects * surprise - effects @ wrong)
+        variance = misses @ misses + _SUPPOSED_ERRORS * weights @ (cells @ effects * weights / chances) ** 2
         return wrong, float(stdtrit(max(1 / (weights @ weights) - 1, 1), 0.975) * np.sqrt(variance))

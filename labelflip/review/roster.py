@@ -12,8 +12,9 @@ from labelflip.labels.classes import Labels
 from labelflip.options import ReviewOptions, Value, Verdict
 from labelflip.results import Channel, Entry
 from labelflip.review.log import digest, vote_of, voter_of
+from labelflip.tables.answers import label_column, labels_of
 from labelflip.tables.levels import NO_LEVEL, exact_ids
-from labelflip.tables.matching import labels_of, match_ids, match_labels
+from labelflip.tables.matching import match_ids, match_labels
 from labelflip.tables.table import Table
 from labelflip.wording import listing, quote
 
@@ -37,7 +38,7 @@ class Roster:
         """For a table that the options are known to fit."""
         ids = None if options.id_column is None else exact_ids(table.column(options.id_column).cells)
         return cls(
-            ids, labels_of([table.column(options.label.column)], options.label), options.confirmations > 1
+            ids, labels_of([label_column(table, options.label)], options.label), options.confirmations > 1
         )
 
     def resolve(self, verdicts: Sequence[Verdict], source: Channel) -> list[Entry | Fault]:

@@ -15,6 +15,7 @@ from labelflip.options import Limits, ProblemOptions, Reviewer, Verdict
 from labelflip.results import Entry, Notice
 from labelflip.review.log import not_counted, voter_of
 from labelflip.review.roster import Roster
+from labelflip.tables.answers import label_column
 from labelflip.tables.formats.archives import is_workbook
 from labelflip.tables.formats.header import SAMPLE_ROWS, Row
 from labelflip.tables.formats.text import TextFile
@@ -70,7 +71,9 @@ def write_sheet(
         sheet[name] = pl.Series([None if text is None else str(text)] * len(rows), dtype=pl.String)
     frame = pl.DataFrame([cells.alias(name) for name, cells in sheet.items()])
     if query.format == "xlsx":
-        write_workbook(frame, file, "verdict", as_text(levels_of([label]).values).to_list())
+        write_workbook(
+            frame, file, "verdict", as_text(levels_of([label_column(table, options.label)]).values).to_list()
+        )
     else:  # Without the mark, Excel reads UTF-8 as another encoding.
         write_table(frame, file, "csv", for_spreadsheet=True, dialect=Dialect(byte_order_mark=True))
 

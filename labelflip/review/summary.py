@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from labelflip.fairness.goal import beats_chance
-from labelflip.findings.notices import about_baseline
+from labelflip.findings.notices import about_annotators, about_baseline
 from labelflip.results import Figures, LabelBias, Notice, ReviewPoint, ReviewResult
 from labelflip.review.advice import advise
 from labelflip.review.assessment import Assessment, Assessor
@@ -33,7 +33,9 @@ def summarise(
     current = ReviewPoint(**dict(point), reviewed=len(verdicts.rows))
     bias = assessment.audit.label_bias(verdicts, assessment.probability_wrong, draws)
     audited, is_lopsided = assessment.audit.answered(verdicts, draws)
+    about_votes = assessor.annotators.report(verdicts.rows, verdicts.favorable)
     return ReviewResult(
+        **dict(about_votes),
         reviewed=current.reviewed,
         corrected=int(verdicts.corrected.sum()),
         abstained=len(verdicts.abstained),
@@ -52,6 +54,7 @@ def summarise(
         notices=[
             *problem.notices,
             *about_baseline(assessor.experiment),
+            *about_annotators(about_votes, baseline),
             *_about_current(assessment, current.validation),
             *_about_bias(bias),
             *([_AUDIT_INCOMPLETE] if is_lopsided else []),

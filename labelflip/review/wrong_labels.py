@@ -3,11 +3,12 @@
 A logistic regression of "the reviewer changed its side" on the judged rows:
 
     log-odds wrong = a + a[cell] + (b + b[cell]) * doubt + (s + s[cell]) * sureness
-                     + the sum of c[k] over the clues k that the row meets
+                     + (v + v[cell]) * dissent + the sum of c[k] over the clues k that the row meets
 
 `doubt` is the classifier's log-odds against the row's label, and a cell is a group and a label. `sureness`
-is their size, up to a limit, which lets errors gather near the boundary. Gaussian priors centre b on 1 and
-all else on 0, so with no verdicts the answer is the classifier's own.
+is their size, up to a limit, which lets errors gather near the boundary. `dissent` is what the votes add to
+the doubt, where there are any. Gaussian priors centre b and v on 1 and all else on 0, so with no verdicts the
+answer is a job's.
 
 A clue is a condition on one feature, such as `hours > 40`. Clues join one at a time, each only if its score
 test stands out among all the conditions tried, so errors that follow no feature add no noise. Clues and
@@ -19,14 +20,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import chdtri
 
-from labelflip.arrays import Floats, Ints, sigmoid, slope
+from labelflip.arrays import Floats, Ints, Sparse, sigmoid, slope
 from labelflip.findings.conditions import Conditions
 from labelflip.learners.logistic.posterior import posterior
 
 # The priors' standard deviations for each term: of its part for all cells, and of each cell's own.
 # They were chosen on other seeds than those of `benchmarks.reviews`.
-_SPREADS = np.array([[2.0, 1.5], [0.5, 0.3], [1.0, 0.3]])
-_TERMS = len(_SPREADS)
+_SPREADS = np.array([[2.0, 1.5], [0.5, 0.3], [1.0, 0.3], [0.4, 0.2]])
+_CENTRES = np.array([0.0, 1, 0, 1])
 _NEAR = 2.0  # the limit of `sureness`
 _CLUE_SPREAD = 2.0
 
@@ -40,32 +41,30 @@ class Evidence:
     """What is known of some rows before anyone judges them."""
 
     rows: Ints  # positions in the problem
-    cell: Ints
+    cells: Sparse
     doubt: Floats
+    dissent: Floats | None
 
 
 @dataclass(frozen=True)
 class WrongLabelModel:
     weights: Floats  # for each term: that of all cells, and then each cell's own; after those, the clues'
     root: Floats  # root' root is their covariance
-    cells: int
     clues: list[int]
     conditions: Conditions | None
 
     def probability(self, evidence: Evidence) -> Floats:
         """For each row, the chance that a reviewer would move its label to the other side."""
-        by_cell = self.weights[: _TERMS * (self.cells + 1)].reshape(_TERMS, -1)
-        log_odds = np.einsum(
-            "tr,tr->r", _terms(evidence), (by_cell[:, :1] + by_cell[:, 1:])[:, evidence.cell]
-        )
+        terms = _terms(evidence)
+        by_cell = self.weights[: len(self.weights) - len(self.clues)].reshape(len(terms), -1)
+        log_odds = np.einsum("tr,rt->r", terms, by_cell[:, 0] + evidence.cells @ by_cell[:, 1:].T)
         return sigmoid(log_odds + self.weights[by_cell.size :] @ self._meets(evidence))
 
     def spread(self, evidence: Evidence, slopes: Floats) -> float:
         """The posterior standard deviation of a sum that has these slopes in the rows' log-odds."""
-        by_cell = np.array(
-            [np.bincount(evidence.cell, term * slopes, self.cells) for term in _terms(evidence)]
-        )
-        gradient = np.append(np.column_stack([by_cell.sum(axis=1), by_cell]), self._meets(evidence) @ slopes)
+        terms = _terms(evidence) * slopes
+        by_cell = [term @ evidence.cells for term in terms]
+        gradient = np.append(np.column_stack([terms.sum(axis=1), by_cell]), self._meets(evidence) @ slopes)
         return float(np.linalg.norm(self.root @ gradient))
 
     def _meets(self, evidence: Evidence) -> Floats:
@@ -73,14 +72,15 @@ class WrongLabelModel:
         return np.array(met, dtype=float).reshape(len(met), len(evidence.rows))
 
 
-def learn(judged: Evidence, wrong: Floats, cells: int, conditions: Conditions | None) -> WrongLabelModel:
+def learn(judged: Evidence, wrong: Floats, conditions: Conditions | None) -> WrongLabelModel:
     """Fits the model to the judged rows. `conditions` covers all the problem's rows."""
-    spreads = np.repeat(_SPREADS, [1, cells], axis=1).ravel()
-    centre = (np.arange(len(spreads)) == cells + 1).astype(float)
+    terms, cells = _terms(judged), judged.cells.shape[1]
+    spreads = np.repeat(_SPREADS[: len(terms)], [1, cells], axis=1).ravel()
+    centre = np.outer(_CENTRES[: len(terms)], np.arange(cells + 1) == 0).ravel()
     if not len(wrong):
-        return WrongLabelModel(centre, np.diag(spreads), cells, [], conditions)
-    members = np.column_stack([np.ones(len(wrong)), judged.cell[:, None] == np.arange(cells)])
-    columns = np.hstack([members * term[:, None] for term in _terms(judged)])
+        return WrongLabelModel(centre, np.diag(spreads), [], conditions)
+    members = np.column_stack([np.ones(len(wrong)), judged.cells.toarray()])
+    columns = np.hstack([members * term[:, None] for term in terms])
     weights, root = posterior(columns, wrong, spreads, centre)
 
     clues: list[int] = []
@@ -92,12 +92,13 @@ def learn(judged: Evidence, wrong: Floats, cells: int, conditions: Conditions | 
         columns = np.column_stack([columns, among_judged.meets(clue, judged.rows)])
         spreads, centre = np.append(spreads, _CLUE_SPREAD), np.append(centre, 0)
         weights, root = posterior(columns, wrong, spreads, centre)
-    return WrongLabelModel(weights, root, cells, clues, conditions)
+    return WrongLabelModel(weights, root, clues, conditions)
 
 
 def _terms(evidence: Evidence) -> Floats:
     doubt = np.clip(evidence.doubt, -_MAX_DOUBT, _MAX_DOUBT)
-    return np.array([np.ones(len(doubt)), doubt, np.minimum(abs(doubt), _NEAR) - _NEAR / 2])
+    terms = [np.ones(len(doubt)), doubt, np.minimum(abs(doubt), _NEAR) - _NEAR / 2]
+    return np.array(terms if evidence.dissent is None else [*terms, evidence.dissent])
 
 
 def _next_clue(

@@ -1,5 +1,7 @@
 """From one row per annotation to one row per item, whose label is the annotators' consensus."""
 
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 import polars as pl
@@ -8,7 +10,7 @@ from labelflip.errors import TableError
 from labelflip.labels import label_studio
 from labelflip.labels.votes import consensus
 from labelflip.options import ReadOptions
-from labelflip.tables.inference.spelling import fold
+from labelflip.tables.inference.spelling import fold, translate
 from labelflip.tables.levels import exact_ids, exact_texts
 from labelflip.tables.names import find_name
 from labelflip.wording import quote
@@ -16,13 +18,26 @@ from labelflip.wording import quote
 Cells = dict[str, pl.Series]
 
 
-def one_row_per_item(cells: Cells, options: ReadOptions) -> tuple[Cells, list[str]]:
-    """The items, and the columns that differ within an item. Other tables come back as they are."""
+@dataclass(frozen=True)
+class Items:
+    cells: Cells
+    varying: list[str]  # the columns that describe an annotation rather than its item
+    annotations: pl.DataFrame | None = None  # as `Table.read_annotations` gives them
+
+
+def one_row_per_item(cells: Cells, options: ReadOptions) -> Items:
+    """Decides each column by vote. A table that has one row for each item comes back as it is."""
     is_export = label_studio.is_flat_export(cells)
     if is_export and options.item_column in (None, label_studio.TASK):
-        return _tasks(cells, options), []
+        log = _log(
+            cells, label_studio.TASK, label_studio.ANNOTATOR, [label_studio.TIME, label_studio.ANNOTATION]
+        )
+        # The exports list tasks in different orders. A task's data is the same in all its rows, so whatever
+        # differs is an answer.
+        items = _collapse(cells, log, _first_lines(log).sort("row"), label_studio.BOOKKEEPING, options)
+        return replace(items, varying=[])
     if options.item_column is None or options.label_column is None:
-        return cells, []
+        return Items(cells, [])
     named = (options.item_column, options.label_column, options.annotator_column, options.time_column)
     item, label, annotator, time = (name and find_name(name, cells) for name in named)
     given = [name for name in (item, label, annotator, time) if name is not None]
@@ -32,29 +47,41 @@ def one_row_per_item(cells: Cells, options: ReadOptions) -> tuple[Cells, list[st
             "item_column, label_column, annotator_column and time_column must name different columns.",
         )
     log = _log(cells, item, annotator, [time] if time else [])
-    items = _first_lines(log)
     dropped = {annotator, time, *(label_studio.BOOKKEEPING if is_export else [])} - {item, label}
-    collapsed, varying = {}, []
+    items = _collapse(cells, log, _first_lines(log), dropped, options)
+    return replace(items, varying=[name for name in items.varying if name not in (item, label)])
+
+
+def _collapse(
+    cells: Cells,
+    log: pl.DataFrame,
+    items: pl.DataFrame,
+    dropped: Collection[str | None],
+    options: ReadOptions,
+) -> Items:
+    item = log.join(items.with_row_index("item"), "row", "left", maintain_order="left")["item"]
+    log, first_lines = log.with_columns(row=item), items["first_line"]
+    collapsed, varying, kept = {}, [], [item.alias("row"), log["name"].alias("who")]
     for name, column in cells.items():
         if name in dropped:
             continue
-        answers = _answers(log, column, options.missing)
-        collapsed[name] = _pick(column, items, consensus(answers) if name == label else answers)
-        if name not in (item, label) and _varies(answers):
+        # Most columns only repeat their item's cell.
+        if column.gather(log["line"]).equals(column.gather(first_lines.gather(item))):
+            collapsed[name] = column.gather(first_lines)
+            continue
+        texts = exact_texts(column, options.missing).gather(log["line"])
+        answers = log.with_columns(label=_keys(texts)).drop_nulls("label")
+        winners = consensus(answers)
+        kept.append(texts.alias(f"answer_{len(collapsed)}"))
+        collapsed[name] = column.gather(first_lines.clone().scatter(winners["row"], winners["line"]))
+        if answers.n_unique(["row", "label"]) > len(winners):
             varying.append(name)
-    return collapsed, varying
+    return Items(collapsed, varying, pl.DataFrame(kept))
 
 
-def _tasks(cells: Cells, options: ReadOptions) -> Cells:
-    """A task's data is the same in all its rows, so whatever differs is an answer to vote on."""
-    log = _log(cells, label_studio.TASK, label_studio.ANNOTATOR, [label_studio.TIME, label_studio.ANNOTATION])
-    items = _first_lines(log).sort("row")  # the exports list tasks in different orders
-    collapsed = {}
-    for name, column in cells.items():
-        if name not in label_studio.BOOKKEEPING:
-            answers = _answers(log, column, options.missing)
-            collapsed[name] = _pick(column, items, consensus(answers) if _varies(answers) else answers)
-    return collapsed
+def _keys(texts: pl.Series) -> pl.Series:
+    distinct = texts.unique().drop_nulls()
+    return translate(texts, distinct, fold(distinct))
 
 
 def _log(cells: Cells, item: str, annotator: str | None, clocks: list[str]) -> pl.DataFrame:
@@ -69,9 +96,11 @@ def _log(cells: Cells, item: str, annotator: str | None, clocks: list[str]) -> p
     rows = pl.int_range(len(items), eager=True)
     # An annotation by nobody in particular is a vote of its own.
     nobody = "\n" + rows.cast(pl.String)
-    annotators = nobody if annotator is None else fold(exact_texts(cells[annotator])).fill_null(nobody)
+    names = nobody.clear(len(rows)) if annotator is None else exact_texts(cells[annotator])
     times = {f"time_{position}": _times(name, cells[name]) for position, name in enumerate(clocks)}
-    log = pl.DataFrame({"line": rows, "row": items, "who": annotators, **times})
+    log = pl.DataFrame(
+        {"line": rows, "row": items, "who": _keys(names).fill_null(nobody), "name": names, **times}
+    )
     return log.sort(*times, "line").drop(*times).with_row_index("time")
 
 
@@ -96,25 +125,5 @@ def _times(name: str, cells: pl.Series) -> pl.Series:
     return texts.replace_strict(moments, default=None, return_dtype=pl.Float64)
 
 
-def _answers(log: pl.DataFrame, column: pl.Series, missing: str | None) -> pl.DataFrame:
-    """The annotations that fill this column, as votes for its values."""
-    keys = (
-        column.hash().set(column.is_null(), None)
-        if column.dtype.is_nested()
-        else fold(exact_texts(column, missing))
-    )
-    return log.with_columns(label=keys.gather(log["line"])).drop_nulls("label")
-
-
-def _varies(answers: pl.DataFrame) -> bool:
-    return answers.n_unique(["row", "label"]) > answers["row"].n_unique()
-
-
 def _first_lines(log: pl.DataFrame) -> pl.DataFrame:
     return log.group_by("row").agg(first_line=pl.col("line").min()).sort("first_line")
-
-
-def _pick(column: pl.Series, items: pl.DataFrame, answers: pl.DataFrame) -> pl.Series:
-    """Each item's cell from its last answer or, if it has none, from its first line."""
-    chosen = items.join(answers.unique("row", keep="last"), on="row", how="left", maintain_order="left")
-    return column.gather(chosen["line"].fill_null(chosen["first_line"]))

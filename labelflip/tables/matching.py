@@ -1,16 +1,16 @@
 """Finds a caller's value among a table's own: 1, "1" and 1.0 are one value, and so are "yes" and "YES"."""
 
+import operator
 from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 
+from labelflip.arrays import Bools
 from labelflip.errors import OptionsError
-from labelflip.labels.classes import Labels
-from labelflip.options import Label, Value
+from labelflip.options import Cut, Value
 from labelflip.tables.inference.numbers import bare_numbers, parse_numbers
 from labelflip.tables.inference.spelling import fold, strip
-from labelflip.tables.levels import levels_of
 from labelflip.tables.table import Column
 from labelflip.wording import listing, quote, well_formed
 
@@ -42,12 +42,25 @@ def match_values(values: Sequence[Value], known: pl.Series) -> list[int | None]:
     return found
 
 
-def labels_of(parts: Sequence[Column], label: Label) -> Labels:
-    """The label column of one table or several. A favourable value that never occurs is passed over."""
-    levels = levels_of(parts)
-    favored = match_values(label.favorable_values, levels.values)
-    is_favorable = np.array([code in favored for code in range(len(levels.values))], dtype=bool)
-    return Labels(levels.name, levels.values, is_favorable, levels.codes)
+def numbers_to_cut(column: Column) -> Column:
+    """The column's numbers, with any words among them as missing."""
+    strays = column.profile.strays
+    if column.values.count() and (column.type != "number" or (strays and strays.has_digits)):
+        raise OptionsError(
+            "not_a_number" if column.type == "number" else "cut_needs_numbers",
+            f"A cut needs numbers, but column {quote(column.name)} holds "
+            f"{listing([strays.example] if strays else column.profile.info.examples)}. "
+            "Correct its cells, or list the values of each side instead.",
+        )
+    return column.with_profile(strays=None)
+
+
+def within(numbers: pl.Series, cut: Cut) -> Bools:
+    """Which of the numbers the cut takes in."""
+    values = numbers.cast(pl.Float64).to_numpy()
+    return np.asarray(
+        np.all([getattr(operator, name)(values, at) for name, at in cut.limits.items()], axis=0)
+    )
 
 
 def match_labels(labels: Sequence[Value | None], classes: pl.Series) -> list[Value | None]:

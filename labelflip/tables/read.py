@@ -77,11 +77,12 @@ def from_pandas(cells: Any) -> pl.Series:
 
 def _make_table(cells: dict[str, pl.Series], dialect: Dialect, options: ReadOptions, limits: Limits) -> Table:
     _check_cells(cells, limits)
-    cells, per_annotation = one_row_per_item(cells, options)
-    columns = infer_columns(cells, options, dialect.separator)
-    for name in per_annotation:
+    items = one_row_per_item(cells, options)
+    columns = infer_columns(items.cells, options, dialect.separator)
+    for name in items.varying:
         columns[name] = columns[name].with_profile(describes="annotation")
-    return Table(columns, dialect)
+    annotations = items.annotations
+    return Table(columns, dialect, lambda: annotations)
 
 
 def _check_cells(cells: dict[str, pl.Series], limits: Limits) -> None:

@@ -1,7 +1,8 @@
 """The stored form of a table: one Parquet file that any reader can open.
 
-Column `values_N` holds the clean values of the Nth column, and `cells_N` its cells if they differ. The file's
-metadata holds the rest as JSON. Stored tables outlive releases, so add to this layout but never change it.
+Column `values_N` holds the clean values of the Nth column, and `cells_N` its cells if they differ. Those
+named `votes_…` list each row's annotations, if there were any. The file's metadata holds the rest as JSON.
+Stored tables outlive releases, so add to this layout but never change it.
 """
 
 from functools import cache, partial
@@ -29,6 +30,9 @@ def save_table(table: Table, file: BinaryIO) -> None:
         stored.append(column.values.alias(f"values_{position}"))
         if not column.values.equals(column.cells, check_dtypes=True):
             stored.append(column.cells.alias(f"cells_{position}"))
+    if (annotations := table.read_annotations()) is not None:
+        by_row = annotations.with_row_index("time").group_by("row").agg(pl.all()).sort("row").drop("row")
+        stored += [lists.alias(f"votes_{lists.name}") for lists in by_row]
     description = _Description(
         version=1, profiles=[column.profile for column in columns], dialect=table.dialect
     )
@@ -51,9 +55,20 @@ def load_table(file: BinaryIO) -> Table:
         profile.info.name: Column(profile, partial(cells, position), values[position])
         for position, profile in enumerate(description.profiles)
     }
-    return Table(columns, description.dialect)
+    return Table(columns, description.dialect, cache(partial(_read_annotations, content)))
+
+
+def _read_annotations(content: bytes) -> pl.DataFrame | None:
+    lists = _read_columns(content, "votes")
+    if not lists.width:
+        return None
+    return lists.with_row_index("row").explode(lists.columns).sort("time").drop("time")
 
 
 def _read(content: bytes, kind: str) -> dict[int, pl.Series]:
+    return {int(series.name): series.alias("") for series in _read_columns(content, kind)}
+
+
+def _read_columns(content: bytes, kind: str) -> pl.DataFrame:
     frame = pl.scan_parquet(content).select(pl.selectors.starts_with(kind)).collect().rechunk()
-    return {int(series.name.removeprefix(f"{kind}_")): series.alias("") for series in frame}
+    return frame.rename(lambda name: name.removeprefix(f"{kind}_"))

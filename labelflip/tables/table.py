@@ -8,6 +8,7 @@ import polars as pl
 from pydantic import Field
 
 from labelflip.results import ColumnInfo, ColumnType, Record
+from labelflip.tables.inference.nested import as_text
 from labelflip.tables.names import find_name
 
 
@@ -73,6 +74,9 @@ class Column:
 class Table:
     by_name: dict[str, Column]
     dialect: Dialect = PLAIN_CSV
+    # For a table that came with one row per annotation, those: oldest first, with the `row` of their item,
+    # `who` made them, and their text in each column N in which they differ as `answer_N`.
+    read_annotations: Callable[[], pl.DataFrame | None] = lambda: None
 
     @property
     def rows(self) -> int:
@@ -95,3 +99,14 @@ class Table:
     def column(self, name: str, where: str = "The table") -> Column:
         """The named column, or an OptionsError that names the near matches."""
         return self.by_name[find_name(name, self.by_name, where)]
+
+    def votes(self, name: str, *, if_differing: bool = False) -> pl.DataFrame | None:
+        """The annotations that fill this column, as `row`, `who` and `text`. None without annotations."""
+        annotations, own = self.read_annotations(), f"answer_{list(self.by_name).index(name)}"
+        if annotations is None or (if_differing and own not in annotations):
+            return None
+        column = self.by_name[name]
+        if own not in annotations:
+            shared = as_text(column.cells).set(column.values.is_null(), None)
+            annotations = annotations.with_columns(shared.gather(annotations["row"]).alias(own))
+        return annotations.select("row", "who", text=own).drop_nulls("text")

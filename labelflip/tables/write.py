@@ -8,6 +8,7 @@ import polars as pl
 
 from labelflip.arrays import Ints
 from labelflip.options import FileFormat
+from labelflip.tables.answers import lists_answers, settled
 from labelflip.tables.inference.nested import as_text
 from labelflip.tables.inference.spelling import tally
 from labelflip.tables.levels import levels_of
@@ -23,20 +24,29 @@ def corrected_table(
     table: Table, label_column: str, indices: Sequence[int] | Ints | pl.Series, labels: pl.Series
 ) -> pl.DataFrame:
     """The upload with `labels` in the rows at `indices`, each in its commonest spelling in that column."""
-    column = table.column(label_column)
-    levels = levels_of([column])
-    rows = np.asarray(indices, dtype=np.int64)
+    column, rows = table.column(label_column), np.asarray(indices, dtype=np.int64)
+    wanted = labels.unique().to_list()
+    single = settled(column) if lists_answers(column, wanted) else column
+    levels = levels_of([single])
     # A changed row copies its cell from a row that has the new label, which suits every type of cell.
     source = np.arange(table.rows)
-    wanted = labels.unique().to_list()
     for label, code in zip(wanted, require_values(wanted, levels.values, column.name, "label"), strict=True):
         holders = np.flatnonzero(levels.codes == code)
-        cells = as_text(column.cells.gather(holders))
+        cells = as_text(single.cells.gather(holders))
         spellings, counts = tally(cells)
         donor = holders[(cells == spellings[int(counts.to_numpy().argmax())]).arg_true()[0]]
         source[rows[(labels == label).to_numpy() & (levels.codes[rows] != code)]] = donor
-    corrected = column.cells.gather(source).alias(column.name)
-    return table.cells.replace_column(list(table.by_name).index(column.name), corrected)
+    corrected = single.cells.gather(source)
+    if single is not column:
+        lists = _as_lists(single.values.gather(source), column.cells.dtype)
+        corrected = lists.zip_with(pl.Series(source != np.arange(table.rows)), column.cells.cast(lists.dtype))
+    return table.cells.replace_column(list(table.by_name).index(column.name), corrected.alias(column.name))
+
+
+def _as_lists(labels: pl.Series, like: pl.DataType) -> pl.Series:
+    """A corrected label is its row's only answer, so that nobody's vote is made up."""
+    lists = labels.reshape((-1, 1)).arr.to_list()
+    return lists.cast(pl.List(like.inner)) if isinstance(like, pl.List | pl.Array) else as_text(lists)
 
 
 def write_table(

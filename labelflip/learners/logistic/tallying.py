@@ -21,7 +21,8 @@ class Tallier:
     def of(cls, evaluation: Evaluation, design: Design, pattern: Ints) -> "Tallier":
         """For an evaluation whose rows have the features of the design's rows `pattern`."""
         shape, threshold = (evaluation.totals.size, design.rows), evaluation.threshold
-        cells = csr_array((np.ones(len(pattern)), (evaluation.cell, pattern)), shape=shape)
+        own = evaluation.cells
+        cells = csr_array((own.data, (own.indices, np.repeat(pattern, np.diff(own.indptr)))), shape=shape)
         return cls(design, cells, np.log(threshold / (1 - threshold)))
 
     @cached_property

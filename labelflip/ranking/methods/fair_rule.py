@@ -11,10 +11,8 @@ A model that does not see the group can go only by the chance that a row is in e
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from labelflip.arrays import Bools, Floats, Sparse, sigmoid
-from labelflip.fairness.cells import NO_GROUP
 from labelflip.learners.experiment import Experiment
 
 _SOFTNESS = 0.02
@@ -35,22 +33,17 @@ class FairRule:
     def of(cls, experiment: Experiment) -> "FairRule":
         """From the experiment's unflipped model."""
         problem, steering = experiment.problem, experiment.validation
-        group, counted = problem.group[experiment.train], np.asarray(steering.fairness.compared.any(axis=0))
-        membership: Floats | Sparse
-        if experiment.learner.sees(problem.group_columns):
-            rows = np.flatnonzero(group != NO_GROUP)
-            membership = csr_array(
-                (np.ones(len(rows)), (rows, group[rows])), shape=(len(group), len(counted))
-            )
-        else:
-            membership = np.zeros((len(group), len(counted)))
-            *others, last = np.flatnonzero(counted)
-            for each in others:
-                membership[:, each] = _chance(experiment, group == each)
-            is_the_rest = np.isin(group, [*others, last]).all()
-            membership[:, last] = (
-                (1 - membership.sum(axis=1)).clip(0) if is_the_rest else _chance(experiment, group == last)
-            )
+        members = problem.membership[experiment.train][:, :-1]
+        membership: Floats | Sparse = members
+        if not experiment.learner.sees(problem.group_columns):
+            counted, membership = np.asarray(steering.fairness.compared.any(axis=0)), np.zeros(members.shape)
+            are_exclusive = (members @ counted == 1).all()
+            for each in (groups := np.flatnonzero(counted)):
+                membership[:, each] = (
+                    (1 - membership.sum(axis=1)).clip(0)
+                    if are_exclusive and each == groups[-1]
+                    else _chance(experiment, members @ (np.arange(len(counted)) == each) > 0)
+                )
         passed = np.maximum(experiment.baseline_tallies[0].passed[0], 1)
         jacobian = steering.fairness.jacobian(passed) * len(steering.rows)
         return cls(_chance(experiment, experiment.labels), membership, jacobian, steering.threshold)

@@ -20,9 +20,14 @@ def rank(task: RankingTask) -> Ranking:
     pull = (experiment.contrast.gradient(model.tallies.soft[0]) * model.rise_by_cell).sum(axis=1)
     # Log-odds tell apart the labels that the model is all but sure of.
     against = np.where(experiment.labels, -model.log_odds, model.log_odds)
-    by_doubt = best_first(against if experiment.problem.prediction is None else doubt)
-    group, labels = experiment.problem.group[experiment.train[by_doubt]], experiment.labels[by_doubt]
+    by_doubt = best_first(against if doubt is experiment.probability_wrong else doubt)
+    sides = np.zeros(len(pull) + 1)
+    sides[[pull.argmax(), pull.argmin()]] = 1, -1
+    side, labels = (
+        np.asarray(experiment.problem.membership @ sides)[experiment.train[by_doubt]],
+        experiment.labels[by_doubt],
+    )
     turn = np.full(len(by_doubt), np.inf)
-    for queue in ((group == pull.argmax()) & ~labels, (group == pull.argmin()) & labels):
+    for queue in ((side > 0) & ~labels, (side < 0) & labels):
         turn[queue] = np.arange(np.count_nonzero(queue))
     return Ranking(by_doubt[np.argsort(turn, kind="stable")], doubt)

@@ -55,7 +55,7 @@ def rank_in_rounds(
     """Each round scores a shortlist, chosen by `weights`, times the first-order effect if `by_effect`."""
     experiment, advance = task.experiment, task.advance
     validation, model, total = experiment.validation, experiment.influence, len(experiment.train)
-    cell = experiment.problem.cells(experiment.train)
+    cell = np.where(experiment.may_flip, experiment.problem.strata(experiment.train), -1)
     cells = [np.flatnonzero(cell == value) for value in np.unique(cell[experiment.may_flip])]
     is_open, scores, chosen = np.ones(total, dtype=bool), np.zeros(total), np.zeros(0, dtype=np.int64)
     best_gap, best_count, best_round = np.inf, 0, 0

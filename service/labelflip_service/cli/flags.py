@@ -114,7 +114,7 @@ def _name(path: tuple[str, ...]) -> str:
 
 def _help(path: tuple[str, ...], field: FieldInfo) -> str:
     if path[-1] in _COMPARISONS:
-        return f"The {path[-2]} rows are those whose group is {_COMPARISONS[path[-1]]} this number."
+        return f"The {path[-2]} rows are those whose {path[0]} is {_COMPARISONS[path[-1]]} this number."
     has_default = not field.is_required() and field.default is not False and field.default not in (None, [])
     is_told = "By default" in str(field.description)
     return f"{field.description}{f' Default: {field.default}.' if has_default and not is_told else ''}"
