@@ -1,5 +1,6 @@
 """What the benchmarks share: the public datasets, and how results are printed."""
 
+import argparse
 import json
 import os
 import sys
@@ -55,3 +56,18 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     print(f"\n| {' | '.join(header)} |\n|{' --- |' * len(header)}")
     for row in rows:
         print(f"| {' | '.join(map(str, row))} |", flush=True)
+
+
+def run_parts(description: str, *parts: Callable[[range], None]) -> None:
+    """Runs those that the command line names, each with its seeds."""
+    by_name = {part.__name__: part for part in parts}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument(
+        "parts", nargs="*", metavar="PART", help=f"any of {', '.join(by_name)}; by default, all"
+    )
+    parser.add_argument("--seeds", type=int, default=8, help="how many")
+    parser.add_argument("--first-seed", type=int, default=0)
+    given = parser.parse_args()
+    for name in given.parts or by_name:
+        print(f"\n## {name}")
+        by_name[name](range(given.first_seed, given.first_seed + given.seeds))

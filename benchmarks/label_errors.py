@@ -89,18 +89,32 @@ class Trial:
         return replace(clean, frame=clean.frame.with_columns(y=noisy))
 
     @classmethod
-    def voted(cls, name: str, seed: int) -> "Trial":
-        """Each item has one of its votes, drawn at random."""
+    def voted(cls, name: str, seed: int, votes: int = 1) -> "Trial":
+        """Each item has this many of its votes, drawn at random. Several are listed, with `who` gave them."""
         favorable, request = VOTES[name]
-        votes = pl.read_parquet(dataset_file("adult")[0].parent / "votes" / f"{name}.parquet")
-        items = votes.drop_nulls("reference").sample(fraction=1, shuffle=True, seed=seed)
-        items = items.unique("item", keep="first").sort("item")
+        lines = pl.read_parquet(dataset_file("adult")[0].parent / "votes" / f"{name}.parquet")
+        lines = lines.drop_nulls("reference") if votes == 1 else lines
+        lines = lines.sample(fraction=1, shuffle=True, seed=seed).with_columns(y=pl.col("label") == favorable)
         if name == "hatecheck":
-            items = items.with_columns(pl.col("group").replace_strict({"women": "women"}, default="rest"))
-        frame = items.with_columns(y=pl.col("label") == favorable).drop(
-            "item", "annotator", "label", "reference"
+            lines = lines.with_columns(pl.col("group").replace_strict({"women": "women"}, default="rest"))
+        answers = (
+            [pl.first("y")]
+            if votes == 1
+            else [pl.col("y").head(votes), pl.col("annotator").head(votes).alias("who")]
         )
-        return cls._of(frame, request, (items["reference"] == favorable).to_numpy(), seed)
+        own = pl.exclude("y", "annotator", "label").drop_nulls().first()
+        items = lines.group_by("item").agg(own, *answers).drop_nulls("reference").sort("item")
+        trial = cls._of(
+            items.drop("item", "reference"), request, (items["reference"] == favorable).to_numpy(), seed
+        )
+        return trial if votes == 1 else trial.with_label(annotator_column="who")
+
+    def with_label(self, **fields: object) -> "Trial":
+        return replace(self, request=self.request | {"label": self.request["label"] | fields})
+
+    def without_votes(self) -> "Trial":
+        frame = self.frame.drop("who").with_columns(y=self.noisy.problem.favorable)
+        return replace(self, frame=frame).with_label(annotator_column=None)
 
     @classmethod
     def _of(cls, frame: pl.DataFrame, request: Request, truth: Bools, seed: int) -> "Trial":

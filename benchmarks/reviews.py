@@ -5,7 +5,6 @@
 docs/reviews.md describes the method. Every reviewer here is simulated.
 """
 
-import argparse
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -23,7 +22,7 @@ from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
 import labelflip
 from benchmarks import label_errors
-from benchmarks.common import PAPER_DATASETS, dataset_file, print_table
+from benchmarks.common import PAPER_DATASETS, dataset_file, print_table, run_parts
 from benchmarks.label_errors import PLANTS, VOTES, Plant, Trial
 from labelflip.results import ReviewResult
 from tests.oracle import as_array
@@ -250,7 +249,7 @@ def stopping(seeds: range) -> None:
     )
 
 
-def latency(rounds: int = 30) -> None:
+def latency(_: range, rounds: int = 30) -> None:
     """On adult, with batches of 1%, against a server with default settings. A fifth of the labels change."""
     from tests.support.client import expect
     from tests.support.processes import Api
@@ -262,7 +261,7 @@ def latency(rounds: int = 30) -> None:
         review = expect(client.post("/v1/reviews", json={"dataset_id": client.upload(path), **request}), 201)
         url, size = f"/v1/reviews/{review['id']}", {"size": review["remaining"] // BATCHES}
         batch = expect(client.post(f"{url}/batches", json=size), 201)
-        for _ in range(rounds):
+        for _round in range(rounds):
             verdicts = [
                 {"index": row["index"], "label": row["suggested_label" if random.random() < 0.2 else "label"]}
                 for row in batch["items"]
@@ -278,21 +277,5 @@ def latency(rounds: int = 30) -> None:
     )
 
 
-def main() -> None:
-    parts = {part.__name__: part for part in (distance, undo, interval, stopping)} | {
-        "latency": lambda _: latency()
-    }
-    parser = argparse.ArgumentParser(description="Measures reviews against known true labels.")
-    parser.add_argument(
-        "parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}; by default, all"
-    )
-    parser.add_argument("--seeds", type=int, default=8, help="how many")
-    parser.add_argument("--first-seed", type=int, default=0)
-    given = parser.parse_args()
-    for name in given.parts or parts:
-        print(f"\n## {name}")
-        parts[name](range(given.first_seed, given.first_seed + given.seeds))
-
-
 if __name__ == "__main__":
-    main()
+    run_parts("Measures reviews against known true labels.", distance, undo, interval, stopping, latency)

@@ -44,7 +44,7 @@ class Annotators:
                 )
             }
             by_effect = np.argsort(-abs(leans.lean) * counts[leans.who], kind="stable")
-            flagged = leans.who[by_effect[leans.stand_out()[by_effect]]].tolist()
+            flagged = leans.who[by_effect[leans.are_flagged[by_effect]]].tolist()
         refitted = flagged[: _REFITTED if self.experiment.is_logistic else _REFITTED_SLOWLY]
         listed = dict.fromkeys([*flagged, *np.argsort(-counts, kind="stable")[:_LISTED].tolist()])
         unmeasured, is_flagged = dict.fromkeys(["lean", "lean_interval", "group"]), set(flagged)

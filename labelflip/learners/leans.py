@@ -18,6 +18,7 @@ _LEAST_VOTES = 5  # in the group, and outside it
 _RIDGE = np.diag([1e-9, 0.3, 0.1])  # With few votes, a habit is taken to be a constant.
 _LEAST_VARIANCE = 0.005
 _FALSE_ALARMS = 0.05  # The chance that anybody is flagged, if nobody leans.
+_SUSPICION = 0.02
 _LEAST_LEAN = 0.03  # With enough votes, any two people differ.
 
 
@@ -28,6 +29,7 @@ class Leans:
     who: Ints
     group: Ints
     lean: Floats
+    middle: Floats  # the median of everybody's leans on that group
     error: Floats  # the standard error
     freedom: Floats
     comparisons: int
@@ -36,17 +38,21 @@ class Leans:
         """How far an interval that misses this often reaches to each side."""
         return np.asarray(stdtrit(self.freedom, 1 - miss_rate / 2) * self.error)
 
-    def stand_out(self, centre: Floats | float = 0.0) -> Bools:
-        """Whose lean is further from `centre` than anyone's should be by chance, and far enough to matter."""
-        return abs(self.lean - centre) > np.maximum(
-            self.margin(_FALSE_ALARMS / self.comparisons), _LEAST_LEAN
-        )
+    @property
+    def are_flagged(self) -> Bools:
+        """Whose lean is larger than anyone's should be by chance, and large enough to matter."""
+        return abs(self.lean) > np.maximum(self.margin(_FALSE_ALARMS / self.comparisons), _LEAST_LEAN)
+
+    @property
+    def are_suspect(self) -> Bools:
+        """Beside a few who are harsh, all the others seem lenient. This takes the middle one to be fair."""
+        return abs(self.lean - self.middle) > np.maximum(self.margin(_SUSPICION), _LEAST_LEAN)
 
 
 def measure_leans(
     who: Ints, groups: Sparse, surprise: Floats, expected: Floats, is_reference: Bools, is_alone: Bools
-) -> tuple[Leans, Floats]:
-    """The leans, and the middle lean on each one's group. The arguments have an entry for each vote.
+) -> Leans:
+    """The arguments have an entry for each vote.
 
     `surprise` is the vote less `expected`. That was learnt from the votes that are `is_reference`, and for
     those that are `is_alone` from none on the same item.
@@ -102,4 +108,4 @@ def measure_leans(
     by_sureness = kept[np.argsort(-abs(lean[kept]) / error[kept], kind="stable")]
     at = by_sureness[np.unique(owner[by_sureness], return_index=True)[1]]
     freedom = np.minimum(inside, outside)[at] - 1.0
-    return Leans(owner[at], group[at], lean[at], error[at], freedom, max(len(kept), 1)), middle[group[at]]
+    return Leans(owner[at], group[at], lean[at], middle[group[at]], error[at], freedom, max(len(kept), 1))

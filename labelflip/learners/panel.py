@@ -56,10 +56,9 @@ class Panel:
         flagged, log_odds = np.zeros(0, dtype=np.int64), logit(predicted.clip(_SUREST, 1 - _SUREST))
         for number in range(_ROUNDS * bool(is_measured.any())):
             panel = panel._against(~np.isin(votes.who, flagged), log_odds)
-            leans, middle = panel._measure(votes.favorable - panel.expected)
+            leans = panel._measure(votes.favorable - panel.expected)
             panel = replace(panel, leans=leans)
-            # Beside a few who are harsh, all the others seem lenient. The middle one is taken to be fair.
-            found = leans.who[leans.stand_out(0.0 if number else middle)]
+            found = leans.who[leans.are_flagged if number else leans.are_suspect]
             if np.array_equal(found, flagged) or 2 * len(found) > len(leans.who):
                 break
             flagged = found
@@ -97,7 +96,7 @@ class Panel:
         usual = np.bincount(alike, surprise * self.is_reference) / np.maximum(
             np.bincount(alike, self.is_reference), 1
         )
-        return self._measure(surprise - usual[alike])[0]
+        return self._measure(surprise - usual[alike])
 
     def _groups(self, rows: Ints) -> Sparse:
         return self.problem.membership[:, self.compared][rows]
@@ -124,9 +123,9 @@ class Panel:
         expected = sigmoid(columns @ weights[: columns.shape[1]] + groups @ weights[columns.shape[1] :])
         return replace(self, expected=expected, is_reference=is_reference, is_alone=is_alone)
 
-    def _measure(self, surprise: Floats) -> tuple[Leans, Floats]:
+    def _measure(self, surprise: Floats) -> Leans:
         at = self.is_measured
-        leans, middle = measure_leans(
+        leans = measure_leans(
             self.votes.who[at],
             self._groups(self.votes.row[at]),
             surprise[at],
@@ -134,7 +133,7 @@ class Panel:
             self.is_reference[at],
             self.is_alone[at],
         )
-        return replace(leans, group=self.compared[leans.group]), middle
+        return replace(leans, group=self.compared[leans.group])
 
     def _weighed(self) -> "Panel":
         """A vote counts by how often its annotator agrees, and for less where it goes the way they lean."""
@@ -149,7 +148,7 @@ class Panel:
         typical = (1 - np.sqrt(max(1 - 2 * usual, 0.04))) / 2
         errors = ((own - typical) / (1 - 2 * typical)).clip(max(typical / 2, _LEAST_ERRORS), 0.5)[who]
         spoilt = np.zeros(len(who))  # the chance of such a vote on an item that deserves the other
-        if self.leans is not None and (is_flagged := self.leans.stand_out()).any():
+        if self.leans is not None and (is_flagged := self.leans.are_flagged).any():
             group = np.full(len(votes.names) + 1, NO_GROUP)
             group[self.leans.who[is_flagged] - NAMELESS] = self.leans.group[is_flagged]
             at = np.flatnonzero(group[who] != NO_GROUP)
