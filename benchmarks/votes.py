@@ -169,7 +169,7 @@ def _leaning(name: str, count: int, way: str, seed: int) -> list[float]:
 
 
 def leaning(seeds: range) -> None:
-    """Who is flagged, besides any who lean in the real votes, and the rows it takes to find what is spoilt."""
+    """Who is flagged, besides any who lean in the real votes, and the rows needed to find what is spoilt."""
     cases = [*product(["hatecheck"], (2, 4), ("harsh", "lenient")), ("hatexplain", 4, "lenient")]
     found = each(_leaning, [(*case, seed) for case, seed in product(cases, seeds)])
     print_table(

@@ -26,7 +26,7 @@ from labelflip.learners.logistic.posterior import posterior
 
 # The priors' standard deviations for each term: of its part for all cells, and of each cell's own.
 # They were chosen on other seeds than those of `benchmarks.reviews`.
-_SPREADS = np.array([[2.0, 1.5], [0.5, 0.3], [1.0, 0.3], [0.4, 0.2]])
+_SPREADS = np.array([[2.0, 1.5], [0.5, 0.3], [1.0, 0.3], [0.8, 0.2]])
 _CENTRES = np.array([0.0, 1, 0, 1])
 _NEAR = 2.0  # the limit of `sureness`
 _CLUE_SPREAD = 2.0
