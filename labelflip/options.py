@@ -13,7 +13,7 @@ Metric = Literal[
 ]
 Aim = Literal["bias", "parity"]
 FileFormat = Literal["csv", "parquet"]
-Separator = Literal[",", ";", "|", "tab"]
+Separator = Literal[",", ";", "|", "tab", "space"]
 Values = Annotated[list[Value], Field(min_length=1)]
 Reviewer = Annotated[str, Field(max_length=255)] | int
 _TOLERANCE = 0.01
@@ -246,12 +246,12 @@ class ReadOptions(Options):
     """The text encoding, such as cp1252. By default UTF-8, or what a byte-order mark says."""
     separator: Separator | None = None
     """What stands between the cells of a CSV file. By default, the one that gives even rows."""
-    header_row: int | None = Field(default=None, ge=1)
-    """The row that holds the column names, counted from 1. By default, the first that is not a title."""
+    header_row: int | None = Field(default=None, ge=0)
+    """The row of column names, counted from 1, or 0 for none. By default, the first after any title."""
     sheet: str | None = None
     """The name of the sheet to read, if a workbook has several."""
     decimal: Literal[".", ","] | None = None
-    """The decimal mark. By default, the one that the table's numbers show."""
+    """The decimal mark. By default, the one that each column's numbers show."""
     missing: str | None = None
     """The texts that mark a missing cell, separated by commas, in place of the usual ones such as NA."""
     item_column: str | None = None

@@ -69,9 +69,9 @@ class Inputs:
     def table(self) -> Table:
         return self.tables["table"]
 
-    def problem(self, options: ProblemOptions) -> Problem:
+    def problem(self, options: ProblemOptions, *, check: bool = True) -> Problem:
         """Raises InputError where the options do not fit the tables."""
-        return build_problem(options=options, limits=self.limits, **self.tables)
+        return build_problem(options=options, limits=self.limits, check=check, **self.tables)
 
     def provenance(self) -> Provenance:
         """For a report on what is computed now."""

@@ -196,7 +196,7 @@ class Review(BaseReview):
     ) -> None:
         arguments = dict(locals())
         options = options_in(arguments, ReviewOptions)
-        self._open(options, Inputs.read(arguments))
+        self._open(options, Inputs.read(arguments), is_new=True)
         trail, notices = list[Entry](), list[Notice]()
         if previous is not None:
             trail, notices = self._inherit(previous)
@@ -213,7 +213,7 @@ class Review(BaseReview):
     def _restore(cls, file: BinaryIO) -> Self:
         state, inputs = read_review(file)
         review = cls.__new__(cls)
-        review._open(state.options, inputs)
+        review._open(state.options, inputs, is_new=False)
         review._notices, review._holds, review._draws = state.notices, state.holds, state.draws
         review._result = continued(state.result, review._add(state.trail))
         return review
@@ -240,10 +240,10 @@ class Review(BaseReview):
         """The review as it stands: one HTML page that needs nothing else."""
         return review_report(self._result, self.options, self._inputs.provenance())
 
-    def _open(self, options: ReviewOptions, inputs: Inputs) -> None:
+    def _open(self, options: ReviewOptions, inputs: Inputs, *, is_new: bool) -> None:
         self.options, self._inputs, self._original = options, inputs, inputs.original
         self._lock = Lock()  # Several threads may serve one review, as a web application's do.
-        self._assessor = Assessor.of(inputs.problem(options), options)
+        self._assessor = Assessor.of(inputs.problem(options, check=is_new), options)
         self._roster = Roster.of(inputs.table, options)
         self._trail, self._log = list[Entry](), LOG_SCHEMA.to_frame()
 

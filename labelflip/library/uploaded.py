@@ -1,5 +1,6 @@
 """A call's tables, sent to a service."""
 
+import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -13,6 +14,7 @@ from labelflip.library.connection import Connection
 from labelflip.library.frames import Original, as_polars, snapshot
 from labelflip.library.inputs import TABLE_ARGUMENTS, Inputs, open_file, options_in
 from labelflip.options import Limits, ProblemOptions, ReadOptions
+from labelflip.tables.read import declared_types
 from labelflip.tables.table import Table
 from labelflip.wire import Dataset
 from labelflip.wording import well_formed
@@ -82,7 +84,8 @@ def upload(connection: Connection, arguments: Mapping[str, Any]) -> Iterator[Upl
 def _as_file(table: Any) -> BinaryIO:
     if isinstance(table, Path):
         return open_file(table)
+    notes = [{"field_name": name, "pandas_type": "categorical"} for name in declared_types(table)]
     (table.cells if isinstance(table, Table) else as_polars(table)).write_parquet(
-        file := BytesIO(), compression="lz4"
+        file := BytesIO(), compression="lz4", metadata={"pandas": json.dumps({"columns": notes})}
     )
     return file

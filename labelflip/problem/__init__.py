@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import Self
 
 import numpy as np
 import polars as pl
 
 from labelflip.arrays import Bools, Floats, Ints, Sparse
+from labelflip.errors import OptionsError
 from labelflip.fairness.cells import MIN_GROUP_ROWS, NO_GROUP, cells_of
 from labelflip.labels.classes import Labels
 from labelflip.labels.votes import Votes
@@ -60,9 +62,16 @@ class Problem:
     own_rows: int  # how many come from the table itself, before those of the others
     left_out: int
     notices: list[Notice]
+    objections: list[Notice]  # what the caller must decide before any work starts
     labels: Labels  # with a code for each row
     votes: Votes | None = None  # on the table's own rows
     prediction: Floats | None = None  # the caller's own probability of a favourable label; NaN where missing
+
+    def checked(self) -> Self:
+        """Raises one OptionsError for all the objections. A review that has begun goes on without this."""
+        if self.objections:
+            raise OptionsError(self.objections[0].code, " ".join(each.message for each in self.objections))
+        return self
 
     @property
     def steering(self) -> Bools:

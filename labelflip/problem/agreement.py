@@ -1,18 +1,25 @@
-"""Whether separate validation and test tables use the training table's words."""
+"""Whether separate validation and test tables are written like the training table, and hold other rows."""
 
+import re
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
+import polars as pl
 
+from labelflip.arrays import Bools, Floats, Ints
 from labelflip.errors import OptionsError
+from labelflip.problem import CategoryFeature, Feature, Role
 from labelflip.problem.stack import Stack, describe
 from labelflip.results import Notice
-from labelflip.tables.levels import NO_LEVEL, levels_of
+from labelflip.tables.levels import NO_LEVEL, exact_ids, levels_of
 from labelflip.tables.table import Column
 from labelflip.wording import listing, quote
 
 _FEW_ROWS = 10
 _RARE_SHARE = 0.1
+_OTHER_UNIT = 2.0  # Pounds are 2.2 to the kilogram.
+_ALIKE = "Write the values alike in both tables"
 
 
 def check_agreement(stack: Stack, columns: list[list[Column]]) -> list[Notice]:
@@ -20,25 +27,117 @@ def check_agreement(stack: Stack, columns: list[list[Column]]) -> list[Notice]:
 
     Each of the `columns` has a part for each table.
     """
-    return [notice for parts in columns if len(parts) > 1 for notice in _compare(stack, parts)]
+    notices = []
+    for parts in columns if len(stack.tables) > 1 else []:
+        levels = levels_of(parts)
+        training, *others = np.split(levels.codes, np.cumsum([len(part.values) for part in parts])[:-1])
+        for role, codes in zip(list(stack.tables)[1:], others, strict=True):
+            own = (each[each != NO_LEVEL] for each in (training, codes))
+            found, is_plain = _new_values(levels.name, levels.values.to_list(), role, *own)
+            if is_plain:
+                raise OptionsError("column_values_differ", f"{found} {_ALIKE}.")
+            if found:
+                notices.append(
+                    Notice(code="unseen_values", message=f"{found} Each counts as a value of its own.")
+                )
+    return notices
 
 
-def _compare(stack: Stack, parts: list[Column]) -> Iterator[Notice]:
-    levels, name = levels_of(parts), parts[0].name
-    ends = np.cumsum([len(part.values) for part in parts])
-    training, *others = (codes[codes != NO_LEVEL] for codes in np.split(levels.codes, ends[:-1]))
-    known = np.unique(training)
-    for role, codes in zip(list(stack.tables)[1:], others, strict=True):
-        held = np.unique(codes)
-        unseen = np.setdiff1d(held, known)
-        if not len(unseen) or not len(known):
-            continue
-        found = (
-            f"{describe(role)} has {listing(levels.decode(unseen).to_list())} in column {quote(name)}, "
-            f"where the training table has only {listing(levels.decode(known).to_list())}."
+def mismatches(feature: Feature, role: Ints) -> Iterator[Notice]:
+    """Where another table plainly has this feature in other words or units, or not at all."""
+    for other in np.unique(role[role != Role.TRAIN]).tolist():
+        is_ours, is_theirs, where = role == Role.TRAIN, role == other, describe(Role(other))
+        if isinstance(feature, CategoryFeature):
+            is_blank: Bools = np.array([level is None for level in feature.levels])[feature.codes]
+            codes = (feature.codes[rows & ~is_blank] for rows in (is_ours, is_theirs))
+            found, is_plain = _new_values(feature.name, feature.levels, Role(other), *codes)
+        else:
+            sizes = (
+                abs(feature.values) if feature.values.ndim == 1 else np.linalg.norm(feature.values, axis=1)
+            )
+            is_blank = np.isnan(sizes)
+            found, is_plain = _other_scale(
+                feature.name, where, *(sizes[rows & (sizes > 0)] for rows in (is_ours, is_theirs))
+            )
+        if is_theirs.sum() >= _FEW_ROWS and is_blank[is_theirs].mean() - is_blank[is_ours].mean() > 0.7:
+            found, is_plain = (
+                f"{where} leaves column {quote(feature.name)} blank far more often than the training table.",
+                True,
+            )
+        if is_plain:
+            yield Notice(
+                code="column_values_differ", message=f"{found} {_ALIKE}, or list the column in exclude."
+            )
+
+
+def _new_values(name: str, values: list[Any], role: Role, training: Ints, codes: Ints) -> tuple[str, bool]:
+    """A sentence on any values that training lacks, and whether they are plainly another vocabulary."""
+    counts, held = np.bincount(training, minlength=len(values)), np.unique(codes)
+    known, unseen = (
+        [values[code] for code in each] for each in (np.flatnonzero(counts), held[counts[held] == 0])
+    )
+    if not unseen or not known:
+        return "", False
+    # New rows bring new values about as often as the training rows have one that occurs only once.
+    is_common = np.sum(counts[codes] == 0) >= max(
+        _FEW_ROWS, (_RARE_SHARE + 2 * np.mean(counts[training] == 1)) * len(codes)
+    )
+    replaced = {_letters(values[code]) for code in np.setdiff1d(np.flatnonzero(counts >= _FEW_ROWS), held)}
+    is_respelt = not replaced.isdisjoint(map(_letters, unseen))
+    is_foreign = len(unseen) == len(held) > 1 and counts[counts > 0].min() > 1
+    found = f"{describe(role)} has {listing(unseen)} in column {quote(name)}, "
+    found += f"where the training table has only {listing(known)}."
+    return found, bool(is_common or is_respelt or is_foreign)
+
+
+def _letters(value: object) -> object:
+    return re.sub(r"(?<=[^\W\d])[\W_]+(?=[^\W\d])", "", value.casefold()) if isinstance(value, str) else value
+
+
+def _other_scale(name: str, where: str, ours: Floats, theirs: Floats) -> tuple[str, bool]:
+    """By the sizes of the numbers but 0: their middle halves do not meet, and one median is a multiple."""
+    if min(len(ours), len(theirs)) < 2 * _FEW_ROWS:
+        return "", False
+    quartiles = np.array([np.quantile(each, [0.25, 0.5, 0.75]) for each in (ours, theirs)])
+    small, large = quartiles[quartiles[:, 1].argsort()]
+    found = f"{where} has numbers of about {quartiles[1, 1]:.3g} in column {quote(name)}, "
+    found += f"where the training table has about {quartiles[0, 1]:.3g}."
+    return found, bool(small[2] < large[0] and large[1] > _OTHER_UNIT * small[1])
+
+
+def reused_rows(
+    stack: Stack, features: list[Feature], favorable: Bools, role: Ints, id_column: str | None
+) -> Iterator[Notice]:
+    """Whether the test table repeats training rows, which would pass for unseen ones."""
+    if (test := stack.tables.get(Role.TEST)) is None:
+        return
+    name = id_column and stack.main.column(id_column).name
+    if name in test.by_name:
+        ours, theirs = (
+            exact_ids(each.column(name).cells).drop_nulls().cast(pl.String) for each in (stack.main, test)
         )
-        # A new value may be a rare one. A common one, or several and none in common, are another vocabulary.
-        is_common = np.isin(codes, unseen).sum() >= max(_FEW_ROWS, _RARE_SHARE * len(codes))
-        if is_common or len(unseen) == len(held) > 1:
-            raise OptionsError("column_values_differ", f"{found} Write the values alike in both tables.")
-        yield Notice(code="unseen_values", message=f"{found} Each counts as a value of its own.")
+        if shared := theirs.filter(theirs.is_in(ours.implode())).to_list():
+            yield Notice(
+                code="test_rows_in_training",
+                message=f"The test table shares the ids {listing(shared)} with the training table. Take "
+                f"those rows out of one or, if they are other rows, take column {quote(name)} out of the "
+                "test table.",
+            )
+            return
+    columns = [
+        f.codes if isinstance(f, CategoryFeature) else f.values.reshape(len(role), -1)[:, 0] for f in features
+    ]
+    keys = pl.DataFrame([favorable, *columns]).hash_rows()
+    ours, theirs = (keys.filter(role == each) for each in (Role.TRAIN, Role.TEST))
+    # In a table of a few categories, new rows equal training rows as often as those equal each other.
+    by_chance, found = (
+        each.to_numpy().mean() for each in (ours.is_duplicated(), theirs.is_in(ours.implode()))
+    )
+    if ours.sort().equals(theirs.sort()) or (
+        len(theirs) >= _FEW_ROWS and found - by_chance > max(0.2, (1 - by_chance) / 2)
+    ):
+        yield Notice(
+            code="test_rows_in_training",
+            message=f"{found:.0%} of the test table's rows are in the training table too, so they cannot "
+            "show what holds on unseen rows. Test on other rows, or leave the test table out.",
+        )

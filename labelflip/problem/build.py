@@ -7,14 +7,17 @@ import polars as pl
 
 from labelflip.arrays import Floats, Ints
 from labelflip.errors import OptionsError
+from labelflip.fairness.cells import MIN_GROUP_ROWS
 from labelflip.labels.classes import Labels
+from labelflip.labels.label_studio import UNSURE_IDS
 from labelflip.options import DEFAULT_LIMITS, Cut, Label, Limits, Model, ProblemOptions
 from labelflip.problem import Problem, Role
 from labelflip.problem.agreement import check_agreement
 from labelflip.problem.features import build_features
-from labelflip.problem.groups import assign_groups, check_groups
+from labelflip.problem.groups import Groups, assign_groups, check_groups
 from labelflip.problem.mentions import Mentions
 from labelflip.problem.stack import Stack
+from labelflip.results import Notice
 from labelflip.tables.answers import label_column, labels_of, votes_of
 from labelflip.tables.levels import NO_LEVEL, levels_of, unique_ids
 from labelflip.tables.matching import require_values
@@ -41,10 +44,12 @@ def build_problem(
     validation: Table | None = None,
     test: Table | None = None,
     limits: Limits = DEFAULT_LIMITS,
+    check: bool = True,
 ) -> Problem:
     """The table's labelled rows as features, labels, groups and roles, followed by those of the others.
 
-    Raises OptionsError where the options do not fit the tables, and LimitError past a limit.
+    Raises OptionsError where the options do not fit the tables, and LimitError past a limit. Without
+    `check`, that leaves out `Problem.checked`.
     """
     options = without_run_options(options)  # So that a cache cannot leave out one that matters.
     given = {Role.TRAIN: table, Role.VALIDATION: validation, Role.TEST: test}
@@ -79,10 +84,12 @@ def build_problem(
 
     id_column = options.id_column
     ids = pl.Series(dtype=pl.String) if id_column is None else unique_ids(table.column(id_column))
-    features, notices = build_features(
+    if id_column is not None and table.column(id_column).profile.describes == "task_or_field":
+        disagreements.append(UNSURE_IDS)
+    features, notices, objections = build_features(
         stack,
         rows,
-        train,
+        role,
         favorable,
         options,
         limits,
@@ -96,7 +103,7 @@ def build_problem(
         "suggested_label": labels.classes.gather(opposites[codes]),
         "group": groups.values,
     }
-    return Problem(
+    problem = Problem(
         features=features,
         favorable=favorable,
         role=role,
@@ -107,11 +114,23 @@ def build_problem(
         rows=pl.DataFrame(listed),
         own_rows=int(np.searchsorted(rows, table.rows)),
         left_out=len(labels.codes) - len(rows),
-        notices=[*disagreements, *groups.notices, *notices],
+        notices=[*disagreements, *groups.notices, *notices, *_about_rows(groups, role)],
+        objections=objections,
         labels=replace(labels, codes=codes),
         votes=replace(votes, row=rows.searchsorted(votes.row)) if votes and len(votes.row) else None,
         prediction=None if options.prediction_column is None else _prediction(table, options, rows),
     )
+    return problem.checked() if check else problem
+
+
+def _about_rows(groups: Groups, role: Ints) -> list[Notice]:
+    sizes = np.sort(((role == Role.TEST) @ groups.membership)[:-1])
+    message = (
+        f"The test rows are too few to show a gap: that takes {MIN_GROUP_ROWS} in each of two groups, and "
+        f"the two largest have {sizes[-1]:,.0f} and {sizes[-2]:,.0f}."
+    )
+    is_small = Role.TEST in role and sizes[-2] < MIN_GROUP_ROWS
+    return [Notice(code="few_test_rows", message=message)] if is_small else []
 
 
 def _prediction(table: Table, options: ProblemOptions, rows: Ints) -> Floats:

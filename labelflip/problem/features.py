@@ -1,7 +1,4 @@
-"""Chooses the columns that the model learns from, and turns them into features."""
-
-from collections.abc import Collection
-from typing import Literal
+"""Turns the chosen columns into features, and finds those that need the caller's decision."""
 
 import numpy as np
 import polars as pl
@@ -9,155 +6,77 @@ import polars as pl
 from labelflip.arrays import Bools, Floats, Ints
 from labelflip.errors import LimitError, OptionsError
 from labelflip.options import Limits, ProblemOptions
-from labelflip.problem import BlockFeature, CategoryFeature, Feature, NumberFeature
-from labelflip.problem.leaks import gives_label_away
+from labelflip.problem import BlockFeature, CategoryFeature, Feature, NumberFeature, Role
+from labelflip.problem.agreement import mismatches, reused_rows
+from labelflip.problem.leaks import LEAK, errors_removed
 from labelflip.problem.mentions import Mentions
+from labelflip.problem.selection import Use, choose_features, names_of
 from labelflip.problem.stack import Stack, stray_notices
 from labelflip.problem.text import TEXT_WIDTH, embed_texts
 from labelflip.results import Notice
-from labelflip.tables.answers import annotator_column
 from labelflip.tables.levels import NO_LEVEL, exact_texts, levels_of
-from labelflip.tables.table import Column, Table
-from labelflip.wording import listing, quote
-
-Use = Literal["number", "category", "vector", "text"]
+from labelflip.tables.table import Column
+from labelflip.wording import quote
 
 _LARGEST_NUMBER = 1e100  # its square, summed over any table, is still a float
-_WHY_UNUSED = {
-    "constant_column": "it has the same value, or none, in every row",
-    "date_column": "it holds dates or times. To use it, add a column with a number such as an age in days",
-    "id_column": "it looks like a row counter or an id. To use it anyway, list it in features",
-    "text_column": "it holds free text or ids. To use it, list it in text or in categorical",
-    "list_column": "its cells are not lists of numbers of one length. To use it, make them so",
-    "annotation_column": "it differs between an item's annotations. To use it anyway, list it in features",
-}
 
 
 def build_features(
     stack: Stack,
     rows: Ints,
-    train: Ints,
+    role: Ints,
     favorable: Bools,
     options: ProblemOptions,
     limits: Limits,
     lists: dict[str, Mentions],
-) -> tuple[list[Feature], list[Notice]]:
-    """The features of `rows`. `train` and `favorable` are in the order of `rows`.
+) -> tuple[list[Feature], list[Notice], list[Notice]]:
+    """The features of `rows`, notices on them, and objections. `role` and `favorable` are for `rows`.
 
     Each group column among `lists` gives a yes or no for each of its values.
     """
-    table = stack.main
-    uses, notices = _choose(table, options, lists)
+    table, train = stack.main, np.flatnonzero(role == Role.TRAIN)
+    uses, notices = choose_features(table, options, lists)
     widths = {
-        name: len(lists[name].levels.values) if name in lists else _width(use, table.by_name[name])
+        name: len(lists[name].levels.values) if use == "groups" else _width(use, table.by_name[name])
         for name, use in uses.items()
     }
     _check_width(widths, limits)
     _check_memory(len(rows), sum(widths[name] for name, use in uses.items() if use != "category"), limits)
-    categorical = _names(table, options.categorical)
+    categorical, groups = names_of(table, options.categorical), names_of(table, options.group.names)
     features: list[Feature] = []
+    objections = []
     for name, use in uses.items():
-        if use in ("number", "category") and name not in categorical:
-            notices += stray_notices(stack.parts(name))
-        features.append(
-            BlockFeature(name, lists[name].ones(rows))
-            if name in lists
-            else _encode(stack, name, use, rows, train, options.seed)
-        )
+        try:
+            if use in ("number", "category") and name not in categorical:
+                notices += stray_notices(stack.parts(name))
+            feature = (
+                BlockFeature(name, lists[name].ones(rows))
+                if use == "groups"
+                else _encode(stack, name, use, rows, train, options.seed)
+            )
+        except OptionsError as error:
+            objections.append(Notice(code=error.code, message=error.message))
+            continue
+        features.append(feature)
+        if len(stack.tables) > 1 and use not in ("text", "groups"):
+            objections += mismatches(feature, role)
+        # A group that all but decides the label is the very unfairness to be measured.
+        if (removed := errors_removed(feature, train, favorable)) >= (1 if name in groups else LEAK):
+            found = (
+                f"Column {quote(name)} gives the label away: by its values or its blanks it removes "
+                f"{removed:.0%} of the errors of guessing, so the model would learn little else."
+            )
+            if options.features is None:
+                remedy = "List it in exclude or, if it really is known before the label, in features."
+                objections.append(Notice(code="label_leak", message=f"{found} {remedy}"))
+            else:
+                notices.append(Notice(code="label_leak", message=found))
     # Validation and test tables can bring levels of their own.
     widths |= {
         feature.name: len(feature.levels) for feature in features if isinstance(feature, CategoryFeature)
     }
     _check_width(widths, limits)
-    if options.features is None:
-        leaks = [feature.name for feature in features if gives_label_away(feature, train, favorable)]
-        if leaks:
-            raise OptionsError(
-                "label_leak",
-                f"Column {listing(leaks)} alone predicts every label, so the model would learn nothing "
-                "else. List it in exclude or, if it really is known before the label, in features.",
-            )
-    return features, notices
-
-
-def _names(table: Table, names: list[str]) -> set[str]:
-    return {table.column(name).name for name in names}
-
-
-def _choose(
-    table: Table, options: ProblemOptions, lists: Collection[str]
-) -> tuple[dict[str, Use], list[Notice]]:
-    split_column = options.split.column if options.split else None
-    who = annotator_column(table, options.label)
-    special = [
-        options.label.column,
-        who.name if who else None,
-        options.id_column,
-        split_column,
-        options.prediction_column,
-    ]
-    reserved = _names(table, [name for name in special if name is not None])
-    listed, excluded = _names(table, options.features or []), _names(table, options.exclude)
-    categorical, text = _names(table, options.categorical), _names(table, options.text)
-    for clash, problem in (
-        (
-            (listed | text) & reserved,
-            "is the label, annotator, id, split or prediction column, and so cannot be a feature",
-        ),
-        (listed & excluded, "is in both features and exclude"),
-        (categorical & text, "is in both categorical and text"),
-    ):
-        if clash:
-            raise OptionsError(
-                "conflicting_options", f"Column {listing(sorted(clash))} {problem}. Take it out."
-            )
-
-    uses: dict[str, Use] = {}
-    notices = []
-    for name, column in table.by_name.items():
-        if name in reserved or name in excluded or (options.features is not None and name not in listed):
-            continue
-        is_typed = name in categorical or name in text or name in lists
-        if (reason := _why_unused(column, is_listed=name in listed, is_typed=is_typed)) is None:
-            own_use: Use = column.type if column.type in ("number", "vector") else "category"
-            uses[name] = (
-                "vector"
-                if name in lists
-                else "text"
-                if name in text
-                else "category"
-                if name in categorical
-                else own_use
-            )
-            continue
-        message = f"Column {quote(name)} is not a feature: {_WHY_UNUSED[reason]}."
-        if name in listed and reason != "constant_column":
-            raise OptionsError("unusable_feature", message)
-        notices.append(Notice(code=reason, message=message))
-
-    if not uses.keys() - _names(table, options.group.names):
-        raise OptionsError(
-            "no_features",
-            "No feature is left besides the group. To learn from free text, list its column in text; to "
-            "learn from images or other media, add a vector column of embeddings. "
-            + " ".join(notice.message for notice in notices[:5]),
-        )
-    return uses, notices
-
-
-def _why_unused(column: Column, *, is_listed: bool, is_typed: bool) -> str | None:
-    info = column.profile.info
-    if info.distinct + (info.missing > 0) <= 1:
-        return "constant_column"
-    if is_typed:
-        return None
-    if column.type == "date":
-        return "date_column"
-    if column.type == "text":
-        return "list_column" if str(info.examples[0]).startswith("[") else "text_column"
-    if is_listed:
-        return None
-    return {"row": "id_column", "annotation": "annotation_column"}.get(column.profile.describes)
+    return features, notices, [*objections, *reused_rows(stack, features, favorable, role, options.id_column)]
 
 
 def _check_width(widths: dict[str, int], limits: Limits) -> None:

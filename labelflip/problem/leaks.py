@@ -1,49 +1,50 @@
 """Spots a feature that gives the label away, such as a copy of it or something recorded after it."""
 
-import math
-
 import numpy as np
 
 from labelflip.arrays import Bools, Floats, Ints
-from labelflip.problem import CategoryFeature, Feature, NumberFeature
+from labelflip.problem import BlockFeature, CategoryFeature, Feature
 
-# A perfect prediction counts only if shuffled labels would be predicted as well this seldom.
-_LOG_CHANCE = math.log(1e-6)
-_GLANCE = 2_000
-
-
-def gives_label_away(feature: Feature, train: Ints, favorable: Bools) -> bool:
-    """Whether the feature alone predicts every training label, by its categories or by one cut."""
-    # An error in the first rows settles it, which spares nearly every column a full pass.
-    for rows in (train[:_GLANCE], train):
-        if isinstance(feature, CategoryFeature):
-            log_chance = _by_categories(feature.codes[rows], favorable[rows])
-        elif isinstance(feature, NumberFeature):
-            log_chance = _by_one_cut(feature.values[rows], favorable[rows])
-        else:
-            return False
-        if log_chance is None:
-            return False
-    return log_chance is not None and log_chance < _LOG_CHANCE
+LEAK = 0.9  # the share of the errors of guessing that a leak removes
+_LEAST_ERRORS = 5  # Fewer could all be removed by chance.
+_FEW_NUMBERS = 50  # These may be codes, in no order.
+_GLANCE, _SUSPECT, _SEEN_AT_A_GLANCE = 2_000, 0.5, 30
 
 
-def _by_categories(codes: Ints, favorable: Bools) -> float | None:
-    """The log of the chance that every category holds one label, or None if one holds both."""
-    sizes = np.bincount(codes)
-    favored = np.bincount(codes[favorable], minlength=len(sizes))
-    if np.any((favored > 0) & (favored < sizes)):
-        return None
-    share = float(favorable.mean())
-    if share in (0, 1):
-        return 0.0
-    sizes = sizes[sizes > 0]
-    return float(np.logaddexp(sizes * math.log(share), sizes * math.log1p(-share)).sum())
+def errors_removed(feature: Feature, train: Ints, favorable: Bools) -> float:
+    """Of the errors of always guessing the commoner training label, the share that this feature removes."""
+    # A sample clears nearly every column, which spares them a full pass.
+    for rows, least in ((train[:: len(train) // _GLANCE + 1], _SEEN_AT_A_GLANCE), (train, _LEAST_ERRORS)):
+        labels = favorable[rows]
+        guessing = min(np.count_nonzero(labels), np.count_nonzero(~labels))
+        removed = 1 - _errors(feature, rows, labels) / guessing if guessing >= least else None
+        if removed is not None and removed < _SUSPECT:
+            break
+    return removed or 0.0
 
 
-def _by_one_cut(values: Floats, favorable: Bools) -> float | None:
-    """The same for the two sides of the best cut, with missing values as a third category."""
-    missing = np.isnan(values)
-    good, bad = values[favorable & ~missing], values[~favorable & ~missing]
-    if len(good) and len(bad) and good.min() <= bad.max() and bad.min() <= good.max():
-        return None
-    return _by_categories(np.where(missing, 2, favorable), favorable)
+def _errors(feature: Feature, rows: Ints, labels: Bools) -> int:
+    if isinstance(feature, CategoryFeature):
+        return _by_categories(feature.codes[rows], labels)
+    if isinstance(feature, BlockFeature):
+        return _by_categories(np.isnan(feature.values[rows, 0]).astype(np.int64), labels)
+    distinct, codes = np.unique(feature.values[rows], return_inverse=True)
+    by_cut = _by_one_cut(distinct, codes, labels)
+    return min(by_cut, _by_categories(codes, labels)) if len(distinct) <= _FEW_NUMBERS else by_cut
+
+
+def _by_categories(codes: Ints, labels: Bools) -> int:
+    """Each row is predicted by the others of its category, so that rare categories earn nothing."""
+    votes = np.where(labels, 1, -1)
+    lead = np.bincount(codes, votes)[codes] - votes
+    return int(np.count_nonzero(np.where(lead == 0, votes.sum() > 0, lead > 0) != labels))
+
+
+def _by_one_cut(distinct: Floats, codes: Ints, labels: Bools) -> int:
+    """With the blanks as a category of their own."""
+    counts = np.bincount(2 * codes + labels, minlength=2 * len(distinct)).reshape(-1, 2)
+    is_blank = np.isnan(distinct)
+    below = np.cumsum(counts * ~is_blank[:, None], axis=0)
+    return int(
+        (below.min(axis=1) + (below[-1] - below).min(axis=1)).min() + counts[is_blank].sum(axis=0).min()
+    )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from labelflip.fairness.goal import beats_chance, is_ruined
 from labelflip.options import RankOptions
 from labelflip.report.words import Words, counted, percent
-from labelflip.results import Figures, Point, Result, RowCounts
+from labelflip.results import Figures, Point, Result, ReviewResult, RowCounts
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,25 @@ def job_before_and_after(result: Result, options: RankOptions) -> list[BeforeAft
 
 
 def job_answer(result: Result, options: RankOptions) -> str:
-    """The sentence that sums a job up."""
+    """What sums a job up."""
+    return _outcome(result, options) + caveats(result)
+
+
+def caveats(result: Result | ReviewResult) -> str:
+    """Sentences on rows that the figures leave out, or are too few for. Each has a space before it."""
+    alone = result.rows.no_group
+    said = (
+        [f"{counted(alone, 'row')} {'is' if alone == 1 else 'are'} in no group, and so in no rate."]
+        if alone
+        else []
+    )
+    return "".join(
+        f" {each}"
+        for each in (*said, *(each.message for each in result.notices if each.code == "few_test_rows"))
+    )
+
+
+def _outcome(result: Result, options: RankOptions) -> str:
     words, stop = Words(options, result.groups), result.stop
     evidence = job_before_and_after(result, options)
     if stop.flips == 0:

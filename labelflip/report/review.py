@@ -3,7 +3,7 @@
 import numpy as np
 
 from labelflip.options import ProblemOptions
-from labelflip.report.answer import before_and_after, describe_change, describe_gap
+from labelflip.report.answer import before_and_after, caveats, describe_change, describe_gap
 from labelflip.report.charts import chart_pair, row_lines
 from labelflip.report.page import render
 from labelflip.report.provenance import Provenance
@@ -36,7 +36,7 @@ def review_answer(result: ReviewResult, options: ProblemOptions) -> str:
     words = Words(options, result.groups)
     # The first sentence is about the gap in the labels themselves.
     progress = _progress(result, words).replace("the gap", "the model's gap", 1)
-    return f"{_share_of_error(result.label_bias, words)} {progress}"
+    return f"{_share_of_error(result.label_bias, words)} {progress}{caveats(result)}"
 
 
 def _share_of_error(bias: LabelBias | None, words: Words) -> str:

@@ -1,5 +1,6 @@
 """Label Studio's annotations as verdicts, and rankings as its predictions."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -12,7 +13,7 @@ from pydantic import ValidationError
 
 from labelflip.errors import OptionsError, TableError
 from labelflip.labels import label_studio
-from labelflip.labels.label_studio import ANNOTATION, ANNOTATOR, BOOKKEEPING, TASK, TIME
+from labelflip.labels.label_studio import ACCEPTED, ANNOTATION, ANNOTATOR, BOOKKEEPING, TASK, TIME, UNSURE_IDS
 from labelflip.options import Limits, ProblemOptions, Verdict
 from labelflip.tables.formats.archives import unpacked
 from labelflip.tables.formats.records import json_records
@@ -39,7 +40,7 @@ class Harvest:
         self.ignored["skipped"] += len(task["annotations"]) - len(rows)
         for row in rows:
             # A task's data stays nested, so a field of the same name cannot pass for an answer.
-            answers = {name: row[name] for name in row.keys() - {TASK, "data", *BOOKKEEPING}}
+            answers = {name: row[name] for name in row.keys() - {TASK, "data", ACCEPTED, *BOOKKEEPING}}
             self.controls.update(answers)
             if answers.get(self.control) is None:
                 self.ignored["no_answer"] += 1
@@ -51,7 +52,7 @@ class Harvest:
                     label=answers[self.control],
                     # An edited annotation keeps its first author's name.
                     reviewer=label_studio.user_id(annotation.get("updated_by")) or row[ANNOTATOR],
-                    adjudicate=annotation.get("ground_truth") is True,
+                    adjudicate=row[ACCEPTED],
                     decided_at=row[TIME] or "",
                 )
             except ValidationError:
@@ -66,8 +67,10 @@ class Harvest:
                 self.verdicts.append(verdict)
 
 
-def check_keyed_by_task(options: ProblemOptions) -> None:
-    """Raises OptionsError unless rows go by Label Studio's task id."""
+def check_keyed_by_task(options: ProblemOptions, result_json: str | None) -> None:
+    """Raises OptionsError unless the rows of this job or review surely go by Label Studio's task id."""
+    if UNSURE_IDS.code in (each["code"] for each in json.loads(result_json or "{}").get("notices", [])):
+        raise OptionsError("no_task_ids", UNSURE_IDS.message)
     if options.id_column != TASK:
         raise _not_tasks()
 

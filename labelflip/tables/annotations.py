@@ -1,5 +1,6 @@
 """From one row per annotation to one row per item, whose label is the annotators' consensus."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -8,36 +9,40 @@ import polars as pl
 
 from labelflip.errors import TableError
 from labelflip.labels import label_studio
+from labelflip.labels.label_studio import ACCEPTED, BOOKKEEPING, TASK
 from labelflip.labels.votes import consensus
 from labelflip.options import ReadOptions
-from labelflip.tables.inference.spelling import fold, translate
+from labelflip.tables.inference.nested import as_text
+from labelflip.tables.inference.spelling import translate, value_keys
 from labelflip.tables.levels import exact_ids, exact_texts
 from labelflip.tables.names import find_name
 from labelflip.wording import quote
 
-Cells = dict[str, pl.Series]
+Columns = dict[str, pl.Series]
 
 
 @dataclass(frozen=True)
 class Items:
-    cells: Cells
-    varying: list[str]  # the columns that describe an annotation rather than its item
+    cells: Columns
+    describes: dict[str, str]  # as in `Profile`, for the columns that do not describe their item
     annotations: pl.DataFrame | None = None  # as `Table.read_annotations` gives them
 
 
-def one_row_per_item(cells: Cells, options: ReadOptions) -> Items:
+def one_row_per_item(cells: Columns, options: ReadOptions) -> Items:
     """Decides each column by vote. A table that has one row for each item comes back as it is."""
-    is_export = label_studio.is_flat_export(cells)
-    if is_export and options.item_column in (None, label_studio.TASK):
-        log = _log(
-            cells, label_studio.TASK, label_studio.ANNOTATOR, [label_studio.TIME, label_studio.ANNOTATION]
-        )
+    bookkeeping: list[str] = []
+    if is_export := label_studio.is_flat_export(cells):
+        bookkeeping = [*BOOKKEEPING, ACCEPTED if ACCEPTED in cells else "agreement"]
+        cells = cells if ACCEPTED in cells else _as_in_full_export(cells)
+    if is_export and options.item_column in (None, TASK):
+        log = _log(cells, TASK, label_studio.ANNOTATOR, [label_studio.TIME, label_studio.ANNOTATION])
         # The exports list tasks in different orders. A task's data is the same in all its rows, so whatever
         # differs is an answer.
-        items = _collapse(cells, log, _first_lines(log).sort("row"), label_studio.BOOKKEEPING, options)
-        return replace(items, varying=[])
+        items = _collapse(cells, log, _first_lines(log).sort("row"), bookkeeping, options)
+        is_unsure = cells[TASK].dtype == pl.String and options.item_column is None
+        return replace(items, describes={TASK: "task_or_field"} if is_unsure else {})
     if options.item_column is None or options.label_column is None:
-        return Items(cells, [])
+        return Items(cells, {})
     named = (options.item_column, options.label_column, options.annotator_column, options.time_column)
     item, label, annotator, time = (name and find_name(name, cells) for name in named)
     given = [name for name in (item, label, annotator, time) if name is not None]
@@ -47,21 +52,38 @@ def one_row_per_item(cells: Cells, options: ReadOptions) -> Items:
             "item_column, label_column, annotator_column and time_column must name different columns.",
         )
     log = _log(cells, item, annotator, [time] if time else [])
-    dropped = {annotator, time, *(label_studio.BOOKKEEPING if is_export else [])} - {item, label}
-    items = _collapse(cells, log, _first_lines(log), dropped, options)
-    return replace(items, varying=[name for name in items.varying if name not in (item, label)])
+    items = _collapse(cells, log, _first_lines(log), {annotator, time, *bookkeeping} - {item, label}, options)
+    return replace(
+        items, describes={name: kind for name, kind in items.describes.items() if name not in (item, label)}
+    )
+
+
+def _as_in_full_export(cells: Columns) -> Columns:
+    """JSON_MIN has several choices apart from single ones, and both flat exports wrap other answers."""
+    plain: Columns = {}
+    for name, column in cells.items():
+        if column.dtype == pl.String and name.endswith(".choices"):
+            name, column = name.removesuffix(".choices"), '{"choices": ' + column + "}"
+        if column.dtype == pl.String and len(
+            wrapped := column.filter(column.str.contains(r'^\[?\{"')).unique()
+        ):
+            column = column.replace(wrapped, pl.Series(map(label_studio.unwrapped, wrapped), dtype=pl.String))
+        name = re.sub("^_data_", "data.", name)
+        plain[name] = as_text(column).fill_null(as_text(plain[name])) if name in plain else column
+    return plain
 
 
 def _collapse(
-    cells: Cells,
+    cells: Columns,
     log: pl.DataFrame,
     items: pl.DataFrame,
     dropped: Collection[str | None],
     options: ReadOptions,
 ) -> Items:
     item = log.join(items.with_row_index("item"), "row", "left", maintain_order="left")["item"]
-    log, first_lines = log.with_columns(row=item), items["first_line"]
-    collapsed, varying, kept = {}, [], [item.alias("row"), log["name"].alias("who")]
+    accepted = cells[ACCEPTED].gather(log["line"]) if ACCEPTED in dropped else False
+    log, first_lines = log.with_columns(row=item, accepted=accepted), items["first_line"]
+    collapsed, describes, kept = {}, {}, [item.alias("row"), log["name"].alias("who")]
     for name, column in cells.items():
         if name in dropped:
             continue
@@ -71,20 +93,20 @@ def _collapse(
             continue
         texts = exact_texts(column, options.missing).gather(log["line"])
         answers = log.with_columns(label=_keys(texts)).drop_nulls("label")
-        winners = consensus(answers)
+        winners = consensus(answers.filter(pl.col("accepted") == pl.col("accepted").max().over("row")))
         kept.append(texts.alias(f"answer_{len(collapsed)}"))
         collapsed[name] = column.gather(first_lines.clone().scatter(winners["row"], winners["line"]))
         if answers.n_unique(["row", "label"]) > len(winners):
-            varying.append(name)
-    return Items(collapsed, varying, pl.DataFrame(kept))
+            describes[name] = "annotation"
+    return Items(collapsed, describes, pl.DataFrame(kept))
 
 
 def _keys(texts: pl.Series) -> pl.Series:
     distinct = texts.unique().drop_nulls()
-    return translate(texts, distinct, fold(distinct))
+    return translate(texts, distinct, value_keys(distinct))
 
 
-def _log(cells: Cells, item: str, annotator: str | None, clocks: list[str]) -> pl.DataFrame:
+def _log(cells: Columns, item: str, annotator: str | None, clocks: list[str]) -> pl.DataFrame:
     """The annotations as votes without labels, earliest first. `row` is the item, `line` the file's row."""
     items = exact_ids(cells[item])
     if items.has_nulls():

@@ -1,6 +1,7 @@
 """A label column and the votes behind it: a table's annotations, or cells that list answers."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -34,6 +35,10 @@ def label_column(table: Table, label: Label) -> Column:
     column = table.column(label.column)
     if lists_answers(column, label.favorable_values):
         column = settled(column)
+    # Among grades such as A and B, NA was taken for one more, but as a label it is none.
+    is_unrated = (column.values == "NA").fill_null(False) if column.values.dtype == pl.String else None
+    if is_unrated is not None and column.profile.info.distinct > 2 and "NA" not in label.favorable_values:
+        column = replace(column, values=column.values.set(is_unrated, None))
     return numbers_to_cut(column) if isinstance(label.favorable, Cut) else column
 
 

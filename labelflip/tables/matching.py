@@ -10,20 +10,9 @@ from labelflip.arrays import Bools
 from labelflip.errors import OptionsError
 from labelflip.options import Cut, Value
 from labelflip.tables.inference.numbers import bare_numbers, parse_numbers
-from labelflip.tables.inference.spelling import fold, strip
+from labelflip.tables.inference.spelling import TRUTH, fold, strip
 from labelflip.tables.table import Column
 from labelflip.wording import listing, quote, well_formed
-
-_TRUTH = {
-    "true": True,
-    "yes": True,
-    "y": True,
-    "1": True,
-    "false": False,
-    "no": False,
-    "n": False,
-    "0": False,
-}
 
 
 def match_values(values: Sequence[Value], known: pl.Series) -> list[int | None]:
@@ -36,16 +25,18 @@ def match_values(values: Sequence[Value], known: pl.Series) -> list[int | None]:
         found = _look_up(fold(texts), fold(known.cast(pl.String)))
     if None in found and len(known) <= 2:
         # A yes-or-no column answers to any way of saying yes or no.
-        by_truth = {_TRUTH.get(key): position for position, key in enumerate(fold(known.cast(pl.String)))}
+        by_truth = {TRUTH.get(key): position for position, key in enumerate(fold(known.cast(pl.String)))}
         if None not in by_truth and len(by_truth) == len(known):
-            return [by_truth.get(_TRUTH.get(key)) for key in fold(texts)]
+            return [by_truth.get(TRUTH.get(key)) for key in fold(texts)]
     return found
 
 
 def numbers_to_cut(column: Column) -> Column:
     """The column's numbers, with any words among them as missing."""
     strays = column.profile.strays
-    if column.values.count() and (column.type != "number" or (strays and strays.has_digits)):
+    if column.values.count() and (
+        column.type == "date" or not column.values.dtype.is_numeric() or (strays and strays.has_digits)
+    ):
         raise OptionsError(
             "not_a_number" if column.type == "number" else "cut_needs_numbers",
             f"A cut needs numbers, but column {quote(column.name)} holds "

@@ -1,24 +1,23 @@
 """Column names: made from headings, and found again from a caller's spelling."""
 
 import difflib
-from collections import Counter
-from collections.abc import Collection, Iterable
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from itertools import count
 
-from labelflip.errors import OptionsError, TableError
+from labelflip.errors import OptionsError
 from labelflip.wording import listing, quote, shorten, tidy
 
 
 def column_names(headings: Iterable[str | None]) -> list[str]:
-    """A usable name for each heading. Repeats are refused, since an option could mean either column."""
-    names = [tidy(heading or "") or f"unnamed_{position}" for position, heading in enumerate(headings, 1)]
-    repeated = [name for name, count in Counter(names).items() if count > 1]
-    if repeated:
-        raise TableError(
-            "repeated_columns",
-            f"More than one column is named {listing(repeated)}. Give each column its own name or, "
-            "if that row is not the header, give the upload option header_row.",
-        )
-    return names
+    """A name of its own for each heading. The second `age` is `age (2)`."""
+    given = [tidy(heading or "") or f"unnamed_{position}" for position, heading in enumerate(headings, 1)]
+    taken, names = set(given), dict[str, None]()
+    numbers = defaultdict[str, Iterator[int]](lambda: count(2))
+    for name in given:
+        copies = (f"{name} ({number})" for number in numbers[name])
+        names[next(copy for copy in copies if copy not in taken) if name in names else name] = None
+    return list(names)
 
 
 def find_name(name: str, names: Collection[str], where: str = "The table") -> str:

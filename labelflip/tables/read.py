@@ -3,10 +3,12 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from labelflip.errors import TableError
 from labelflip.options import DEFAULT_LIMITS, Limits, ReadOptions
+from labelflip.results import ColumnType
 from labelflip.tables.annotations import one_row_per_item
 from labelflip.tables.formats import read_cells
 from labelflip.tables.formats.archives import unpacked
@@ -15,7 +17,7 @@ from labelflip.tables.inference.columns import infer_columns
 from labelflip.tables.inference.nested import series_of
 from labelflip.tables.limits import check_bytes, check_shape, past_limit
 from labelflip.tables.names import column_names
-from labelflip.tables.table import PLAIN_CSV, Dialect, Table
+from labelflip.tables.table import Cells, Table
 from labelflip.wording import quote
 
 
@@ -28,15 +30,15 @@ def read_table(
     """A file in any of the formats, cleaned and typed. `name` is what messages call it."""
     subject = "The file" if name is None else f"The file {quote(name)}"
     with unpacked(path, limits, subject) as content:
-        cells, dialect = read_cells(content, options, limits, subject)
-    return _make_table(cells, dialect, options, limits)
+        cells = read_cells(content, options, limits, subject)
+    return _make_table(cells, options, limits)
 
 
 def table_from_frame(
     frame: Any, limits: Limits = DEFAULT_LIMITS, options: ReadOptions = ReadOptions()
 ) -> Table:
     """A pandas or Polars frame, cleaned and typed by the rules for a file."""
-    return _make_table(frame_cells(frame), PLAIN_CSV, options, limits)
+    return _make_table(Cells(frame_cells(frame), declared=declared_types(frame)), options, limits)
 
 
 def frame_cells(frame: Any) -> dict[str, pl.Series]:
@@ -52,6 +54,17 @@ def frame_cells(frame: Any) -> dict[str, pl.Series]:
         raise TableError("not_a_table", f"Give a pandas or Polars DataFrame, not a {type(frame).__name__}.")
     names = column_names(map(str, frame.columns))
     return {name: column.alias("").rechunk() for name, column in zip(names, columns, strict=True)}
+
+
+def declared_types(frame: Any) -> dict[str, ColumnType]:
+    """The categories of a pandas frame, which `frame_cells` gives as their values."""
+    dtypes = frame.head(0).reset_index(index_columns(frame)).dtypes if is_pandas(frame) else {}
+    names = column_names(map(str, dtypes.keys()))
+    return {
+        name: "category"
+        for name, (_, dtype) in zip(names, dtypes.items(), strict=True)
+        if dtype.name == "category"
+    }
 
 
 def is_pandas(given: object) -> bool:
@@ -72,17 +85,29 @@ def from_pandas(cells: Any) -> pl.Series:
         ("period", "interval", "Sparse", "complex")
     ):
         return series_of(cells.astype(object).where(cells.notna(), None).tolist())
-    return pl.Series("", cells)
+    if isinstance(cells.dtype, np.dtype):
+        return pl.Series("", cells)
+    import pyarrow as pa
+
+    from labelflip.tables.formats.columnar import from_arrow
+
+    return from_arrow(pa.array(cells))
 
 
-def _make_table(cells: dict[str, pl.Series], dialect: Dialect, options: ReadOptions, limits: Limits) -> Table:
-    _check_cells(cells, limits)
-    items = one_row_per_item(cells, options)
-    columns = infer_columns(items.cells, options, dialect.separator)
-    for name in items.varying:
-        columns[name] = columns[name].with_profile(describes="annotation")
+def _make_table(cells: Cells, options: ReadOptions, limits: Limits) -> Table:
+    _check_cells(cells.columns, limits)
+    items = one_row_per_item(cells.columns, options)
+    columns = infer_columns(items.cells, options, cells.dialect.separator)
+    for name, column in columns.items():
+        is_category = isinstance(column.cells.dtype, pl.Categorical | pl.Enum)
+        kind = cells.declared.get(name, "category" if is_category else None)
+        if kind and column.type in ("number", "text") and not column.profile.strays:
+            column = column.with_profile(
+                info=column.profile.info.model_copy(update={"type": kind}), describes="item"
+            )
+        columns[name] = column.with_profile(describes=items.describes.get(name, column.profile.describes))
     annotations = items.annotations
-    return Table(columns, dialect, lambda: annotations)
+    return Table(columns, cells.dialect, lambda: annotations)
 
 
 def _check_cells(cells: dict[str, pl.Series], limits: Limits) -> None:

@@ -1,7 +1,7 @@
 """A table, both as it was uploaded and as it was understood."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 import polars as pl
@@ -27,8 +27,9 @@ class Profile(Record):
 
     info: ColumnInfo
     strays: Strays | None = None
-    describes: Literal["item", "row", "annotation"] = "item"
-    """`row` for a counter or a numeric id; `annotation` for what differs between an item's annotations."""
+    describes: Literal["item", "row", "annotation", "task_or_field"] = "item"
+    """`row` for a counter or a numeric id; `annotation` for what differs between an item's annotations;
+    `task_or_field` for the id in Label Studio's CSV."""
 
 
 class Dialect(Record):
@@ -37,11 +38,21 @@ class Dialect(Record):
     separator: str = ","
     line_end: str = "\n"
     byte_order_mark: bool = False
+    has_header: bool = True
     headings: dict[str, str] = Field(default_factory=dict)
     """The header's own text for each column whose name differs from it."""
 
 
 PLAIN_CSV = Dialect()
+
+
+@dataclass(frozen=True)
+class Cells:
+    """What a file or a frame holds, before any cleaning."""
+
+    columns: dict[str, pl.Series]
+    dialect: Dialect = PLAIN_CSV
+    declared: dict[str, ColumnType] = field(default_factory=dict)  # types that the columns' own do not show
 
 
 @dataclass(frozen=True)

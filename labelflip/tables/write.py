@@ -72,11 +72,13 @@ def write_table(
     # The header goes out as a row, because headings may be empty or repeat where names may not.
     header = headings.set(headings == "", None).to_frame().transpose()
     body = pl.DataFrame([cells.alias(str(position)) for position, cells in enumerate(columns)])
-    for rows in (header, body):
+    written = [header, body] if dialect.has_header else [body]
+    for rows in written:
         rows.write_csv(
             file,
             include_header=False,
-            include_bom=dialect.byte_order_mark and rows is header,
+            include_bom=dialect.byte_order_mark and rows is written[0],
+            null_value='""' if dialect.separator == " " else "",
             separator=dialect.separator,
             line_terminator=dialect.line_end,
         )

@@ -3,44 +3,50 @@
 import re
 from pathlib import Path
 
-import polars as pl
-
 from labelflip.errors import TableError
 from labelflip.options import Limits, ReadOptions
 from labelflip.tables.formats.archives import is_workbook
 from labelflip.tables.formats.records import read_records
 from labelflip.tables.formats.text import TextFile
-from labelflip.tables.table import PLAIN_CSV, Dialect
+from labelflip.tables.table import Cells
 from labelflip.wording import BLANKS
 
 # A comment or a code fence before JSON is an error in JSON, not the start of a CSV file.
 _JSON_START = re.compile(f"[{BLANKS}]*" + r'((//|```).*\n\s*)*(\{\s*["}]|\[\s*([\[\]{]|$))')
+_COLUMNAR = {"Parquet": rb"PAR1[^0-9A-Za-z]", "Arrow": rb"ARROW1\0|\xff{4}"}
+# How other formats start, and what turns each into a table that can be read.
+_OTHERS = {
+    rb"\xd0\xcf\x11\xe0": "an xls workbook, or has a password. Save it as plain xlsx or CSV",
+    rb"(?i)(\s|%.*\n)*@relation\s": "Weka's ARFF. Save it as CSV, in Weka or with scipy.io.arff.loadarff",
+    rb"<stata_dta>|[n-s][\x01\x02]\x01\x00": "a Stata file. Save it as CSV, in Stata or with pandas.read_stata",
+    rb"\$FL[23]": "an SPSS file. Save it as CSV, in SPSS or with pandas.read_spss",
+    rb"\0{12}\xc2\xea|HEADER RECORD\*{7}": "a SAS file. Save it as CSV, with PROC EXPORT or pandas.read_sas",
+    rb"(RD[XA][23]\n)?X\n\0\0\0[\x02\x03]": "R's own format. Save it as CSV, with write.csv",
+    rb"\x80[\x02-\x05]": "a Python pickle, which could run code. Save it with to_parquet or to_csv",
+}
 
 
-def read_cells(
-    path: Path, options: ReadOptions, limits: Limits, subject: str
-) -> tuple[dict[str, pl.Series], Dialect]:
+def read_cells(path: Path, options: ReadOptions, limits: Limits, subject: str) -> Cells:
     """The columns of an unpacked file, whose format is told by its content. Messages call it `subject`."""
     with path.open("rb") as file:
-        start = file.read(4096)
+        start = file.read(2**16)
     # Each reader is imported when needed, because Arrow and the workbook reader are slow to load.
-    if start.startswith(b"PAR1") and not start[4:5].isalnum():
-        from labelflip.tables.formats.parquet import read_parquet
+    for kind, pattern in _COLUMNAR.items():
+        if re.match(pattern, start):
+            from labelflip.tables.formats.columnar import read_columnar
 
-        return read_parquet(path, limits, subject), PLAIN_CSV
+            return read_columnar(path, limits, subject, kind)
     if is_workbook(path):
         from labelflip.tables.formats.workbook import read_workbook
 
-        return read_workbook(path, options, limits, subject), PLAIN_CSV
-    if start.startswith(b"\xd0\xcf\x11\xe0"):
-        raise TableError(
-            "unknown_format",
-            f"{subject} is an xls workbook, or has a password. Save it as plain xlsx or CSV.",
-        )
+        return read_workbook(path, options, limits, subject)
+    for pattern, cause in _OTHERS.items():
+        if re.match(pattern, start):
+            raise TableError("unknown_format", f"{subject} is {cause}.")
     text = TextFile.of(path, options.encoding)
     try:
-        if _JSON_START.match(start.decode(text.encoding, errors="ignore")):
-            return read_records(text, limits), PLAIN_CSV
+        if _JSON_START.match(start[:4096].decode(text.encoding, errors="ignore")):
+            return Cells(read_records(text, limits))
         from labelflip.tables.formats.delimited import read_delimited
 
         return read_delimited(text, options, limits)

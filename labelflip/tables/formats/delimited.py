@@ -1,10 +1,13 @@
 """CSV and TSV. The csv module looks at the first rows, and Arrow reads the rest as text."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from importlib.util import find_spec, module_from_spec
 from itertools import count, islice
+from pathlib import Path
+from tempfile import NamedTemporaryFile
 from typing import Any
 
 import polars as pl
@@ -16,7 +19,7 @@ from labelflip.options import Limits, ReadOptions
 from labelflip.tables.formats.header import SAMPLE_ROWS, Row, filled, find_header, name_columns, no_rows
 from labelflip.tables.formats.text import TextFile
 from labelflip.tables.limits import check_shape, past_limit
-from labelflip.tables.table import Dialect
+from labelflip.tables.table import Cells, Dialect
 
 _SEPARATORS = "\t;|,"  # on a tie, commas are the likeliest to be part of the cells
 _BLOCK_BYTES = 2**24
@@ -29,35 +32,47 @@ _spec.loader.exec_module(csv)
 csv.field_size_limit(2**31 - 1)
 
 
-def read_delimited(
-    text: TextFile, options: ReadOptions, limits: Limits
-) -> tuple[dict[str, pl.Series], Dialect]:
+def read_delimited(text: TextFile, options: ReadOptions, limits: Limits) -> Cells:
     """The columns as text, under the header, and how the file was written."""
     lines = _first_lines(text, options, limits)
-    separator = (options.separator or _find_separator(lines)).replace("tab", "\t")
-    reader = csv.reader(lines, delimiter=separator)
+    separator = (options.separator or _find_separator(lines)).replace("tab", "\t").replace("space", " ")
+    reader = _rows(lines, separator)
     sample = [(row, reader.line_num) for row in reader]
     rows = [row for row, _ in sample]
     check_shape(0, max(map(len, rows), default=0) - 1, limits)  # early, but allowing a trailing separator
-    header = find_header(rows, options.header_row)
-    headings, header_line = sample[header]
-    width = _data_width(headings, rows[header + 1 :])
+    headings, start = find_header(rows, options.header_row)
+    skipped = sample[start - 1][1] if start else 0
+    header_line = lines[max(skipped - 1, 0)]
+    # Where no name or number can hold the separator, a header of another length is no mistake.
+    is_exact = separator == "\t" or header_line.count('"') >= 2 * len(headings)
+    width = _data_width(headings, rows[start:], is_exact)
+    if width == len(headings) + 1 and any(filled(row[width - 1 :]) for row in rows[start:]):
+        headings = ["", *headings]
     check_shape(0, width, limits)
 
     try:
-        columns = _read_rows(text, separator, header_line, width, limits)
+        columns = _read_rows(text, separator, skipped, width, limits)
     except pa.ArrowInvalid:
-        _check_rows(text, separator, header_line, width, limits)
+        _check_rows(text, separator, skipped, width, limits)
         raise no_rows() from None
     # Arrow lets a quote that is never closed swallow the rows after it.
     if any(cells.str.contains_any(["\n", "\r"]).any() for cells in columns):
-        _check_rows(text, separator, header_line, width, limits)
-
-    cells, raw_headings = name_columns(headings, columns)
-    line_end = "\r\n" if lines[header_line - 1].endswith("\r\n") else "\n"
-    return cells, Dialect(
-        separator=separator, line_end=line_end, byte_order_mark=text.has_mark, headings=raw_headings
+        _check_rows(text, separator, skipped, width, limits)
+    dialect = Dialect(
+        separator=separator,
+        line_end="\r\n" if header_line.endswith("\r\n") else "\n",
+        byte_order_mark=text.has_mark,
+        has_header=options.header_row != 0,
     )
+    return name_columns(
+        headings, columns + [columns[0].clear(len(columns[0]))] * (len(headings) - width), dialect
+    )
+
+
+def _rows(lines: Iterable[str], separator: str, *, strict: bool = False) -> Any:
+    """A reader from the csv module. Spaces may come in runs, which line the columns up."""
+    lines = (line.strip() + "\n" for line in lines) if separator == " " else lines
+    return csv.reader(lines, delimiter=separator, skipinitialspace=separator == " ", strict=strict)
 
 
 def lenient_rows(text: TextFile, limits: Limits) -> Iterator[Row]:
@@ -65,7 +80,7 @@ def lenient_rows(text: TextFile, limits: Limits) -> Iterator[Row]:
     text, count = replace(text, errors="replace"), 0
     separator = _find_separator(_first_lines(text, ReadOptions(), limits))
     try:
-        for row in csv.reader(_lines(text, limits), delimiter=separator, strict=True):
+        for row in _rows(_lines(text, limits), separator, strict=True):
             count += 1
             yield row
     except csv.Error:
@@ -88,7 +103,7 @@ def _first_lines(text: TextFile, options: ReadOptions, limits: Limits) -> list[s
         if "\0" in line and not lines:
             raise TableError(
                 "unknown_format",
-                "The file is not a table. Send CSV, TSV, Parquet, xlsx, JSON or JSON Lines, "
+                "The file is not a table. Send CSV, TSV, Parquet, Arrow, xlsx, JSON or JSON Lines, "
                 "plain or compressed with gzip or zip.",
             )
         lines.append(line)
@@ -99,33 +114,49 @@ def _first_lines(text: TextFile, options: ReadOptions, limits: Limits) -> list[s
 
 
 def _find_separator(lines: list[str]) -> str:
-    """The separator that cuts the most rows into the same number of cells."""
+    """The separator that cuts the most rows into the same number of cells, with every quote in its place."""
 
     def evenness(separator: str) -> int:
-        rows = islice(csv.reader(lines, delimiter=separator), SAMPLE_ROWS)
-        widths = Counter(len(row) for row in rows if len(row) > 1)
-        width, rows_of_width = max(widths.items(), key=lambda item: item[1], default=(0, 0))
+        reader, widths = _rows(lines, separator, strict=True), Counter[int]()
+        for _ in range(SAMPLE_ROWS):
+            with suppress(csv.Error):
+                widths[len(next(reader, []))] += 1
+        width, rows_of_width = max(
+            (item for item in widths.items() if item[0] > 1), key=lambda item: item[1], default=(0, 0)
+        )
         # A trailing separator can make the header one cell shorter or longer than the data.
-        return rows_of_width + (widths[width - 1] + widths[width + 1] == 1)
+        return rows_of_width + (width > 0 and (width > 2) * widths[width - 1] + widths[width + 1] == 1)
 
     best = max(_SEPARATORS, key=evenness)
+    if min(len(lines), SAMPLE_ROWS) <= 1.2 * evenness(" ") > 3 * evenness(best) + 3:
+        raise TableError(
+            "space_separated", "The cells are separated by spaces. Give the upload option separator as space."
+        )
     return best if evenness(best) else ","
 
 
-def _data_width(headings: list[str], rows: list[list[str]]) -> int:
-    """The cells in a row: the header's, give or take empty ones at the end."""
+def _data_width(headings: Row, rows: list[list[str]], is_exact: bool) -> int:
+    """The cells in a row: the header's, give or take empty ones at the end, or with R's row names."""
     rows = [row for row in rows if filled(row)]
     if not rows:
         return len(headings)
     width = Counter(map(len, rows)).most_common(1)[0][0]
-    covers_names = width > max(filled(headings))
-    nothing_beyond = not any(filled(row[len(headings) :]) for row in rows)
-    return width if covers_names and nothing_beyond else len(headings)
+    if any(filled(row[len(headings) :]) for row in rows):
+        fits = is_exact and width == len(headings) + 1 and len({row[0] for row in rows}) == len(rows)
+    else:
+        fits = is_exact or width > max(filled(headings))
+    return width if fits else len(headings)
 
 
 def _read_rows(
     text: TextFile, separator: str, header_line: int, width: int, limits: Limits
 ) -> list[pl.Series]:
+    if separator == " ":  # Arrow takes each space of a run for a separator.
+        _check_rows(text, separator, header_line, width, limits)
+        with NamedTemporaryFile("w", encoding="utf-8", newline="", prefix="labelflip-") as plain:
+            csv.writer(plain).writerows(_rows(islice(_lines(text, limits), header_line, None), separator))
+            plain.flush()
+            return _read_rows(TextFile(Path(plain.name), "utf-8", False), ",", 0, width, limits)
     names = [str(position) for position in range(width)]
     batches, rows = [], 0
     blank_rows = count(1)
@@ -164,7 +195,7 @@ def _read_rows(
 
 def _check_rows(text: TextFile, separator: str, header_line: int, width: int, limits: Limits) -> None:
     """Read strictly, to name the line at which the file goes wrong."""
-    reader = csv.reader(islice(_lines(text, limits), header_line, None), delimiter=separator, strict=True)
+    reader = _rows(islice(_lines(text, limits), header_line, None), separator, strict=True)
     line = header_line + 1
     try:
         for rows, row in enumerate(reader, 1):

@@ -6,11 +6,13 @@ from collections.abc import Sequence
 import polars as pl
 
 from labelflip.errors import TableError
-from labelflip.tables.inference.spelling import strip
+from labelflip.tables.inference.spelling import MISSING, strip
 from labelflip.tables.names import column_names
+from labelflip.tables.table import Cells, Dialect
 from labelflip.wording import BLANKS
 
 SAMPLE_ROWS = 200
+_NUMBER = re.compile(r"\s*[-+]?[\d.,]{0,30}\d([eE][-+]?\d+)?\s*")
 Row = Sequence[str | None]
 
 
@@ -24,22 +26,55 @@ def filled(row: Row) -> set[int]:
     return {position for position, cell in enumerate(row) if cell and not cell.isspace()}
 
 
-def find_header(rows: Sequence[Row], header_row: int | None) -> int:
-    """The position of the first row that spans the table, unless a fuller row of names follows it."""
-    if header_row is not None:
+def find_header(rows: Sequence[Row], header_row: int | None) -> tuple[Row, int]:
+    """The headings, and the position of the row after them. Without a header, the columns get numbers.
+
+    It is the first row that spans the table, unless a fuller row of names follows it.
+    """
+    if header_row:
         if header_row > len(rows) or not filled(rows[header_row - 1]):
             raise TableError("bad_header_row", f"Row {header_row} is empty. header_row counts rows from 1.")
-        return header_row - 1
+        return rows[header_row - 1], header_row
     counts = {position: count for position, row in enumerate(rows) if (count := len(filled(row)))}
     if not counts:
         raise no_rows()
     usual = sorted(counts.values())[len(counts) * 3 // 4]
     header, *below = (position for position, count in counts.items() if count * 2 > usual)
+    if header_row == 0:
+        return [f"column_{position + 1}" for position in range(len(rows[header]))], header
     for position in below:
         if counts[position] <= counts[header] or not _could_be_names(rows[position], rows[position + 1 :]):
             break
         header = position
-    return header
+    if _is_data(rows[header], [rows[at] for at in below if at > header and rows[at] != rows[header]]):
+        raise TableError(
+            "no_header",
+            f"The table has no header: row {header + 1} is like those below it. Add a row of column names, "
+            "or give the upload option header_row as 0, which calls the columns column_1, column_2 and so "
+            f"on. If that row does hold the names, give {header + 1}.",
+        )
+    return rows[header], header + 1
+
+
+def _is_data(row: Row, below: Sequence[Row]) -> bool:
+    """Whether most of its cells are like their columns', and no word stands over a column of numbers."""
+    numbers, recurring = [], 0
+    for position in sorted(filled(row)):
+        cell, column = (
+            row[position] or "",
+            [other[position] or "" for other in below if position < len(other)],
+        )
+        is_numeric = 2 * sum(bool(_NUMBER.fullmatch(each)) for each in column[:20]) > len(column[:20])
+        if _NUMBER.fullmatch(cell):
+            numbers += [cell.strip()] * is_numeric
+        elif cell in column or cell.strip().lower() in MISSING:
+            recurring += 1
+        elif is_numeric:
+            return False
+    # Columns can be named by counting, or by years.
+    whole = [int(cell) for cell in numbers if cell.isdecimal()]
+    are_names = not recurring and len(whole) == len(numbers) and whole == sorted(set(whole))
+    return not are_names and 2 * (len(numbers) + recurring) > len(filled(row))
 
 
 def _could_be_names(row: Row, below: Sequence[Row]) -> bool:
@@ -49,11 +84,8 @@ def _could_be_names(row: Row, below: Sequence[Row]) -> bool:
     return all(cells.isdisjoint(enumerate(other)) for other in below)
 
 
-def name_columns(headings: Row, columns: Sequence[pl.Series]) -> tuple[dict[str, pl.Series], dict[str, str]]:
-    """The data under a header by name, and each heading that differs from its name.
-
-    Blank rows, repeats of the header and empty nameless columns are not data.
-    """
+def name_columns(headings: Row, columns: Sequence[pl.Series], dialect: Dialect) -> Cells:
+    """The data under a header. Blank rows, repeats of the header and empty nameless columns are not data."""
     padded = [*(heading or "" for heading in headings), *[""] * (len(columns) - len(headings))]
     kept = [
         (heading, cells)
@@ -70,10 +102,9 @@ def name_columns(headings: Row, columns: Sequence[pl.Series]) -> tuple[dict[str,
     is_data = ~(blank | repeat)
     all_data = is_data.all()
     by_name = dict(zip(names, kept, strict=True))
-    return (
-        {name: cells if all_data else cells.filter(is_data) for name, (_, cells) in by_name.items()},
-        {name: heading for name, (heading, _) in by_name.items() if heading != name},
-    )
+    own = {name: heading for name, (heading, _) in by_name.items() if heading != name}
+    data = {name: cells if all_data else cells.filter(is_data) for name, (_, cells) in by_name.items()}
+    return Cells(data, dialect.model_copy(update={"headings": own}))
 
 
 def _texts(cells: pl.Series) -> pl.Series:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, count, islice
 from typing import Any, TextIO
@@ -16,11 +17,11 @@ from labelflip.tables.formats.text import TextFile
 from labelflip.tables.inference.nested import series_of
 from labelflip.tables.limits import check_shape, past_limit
 from labelflip.tables.names import column_names
-from labelflip.wording import BLANKS
+from labelflip.wording import BLANKS, quote
 
 _PIECE = 2**20
 _LONGEST_RECORD = 2**26
-_NEXT_RECORD = re.compile(rf"[^\s,{BLANKS}]")
+_NEXT_RECORD = re.compile(rf"[^\s{BLANKS}]")
 _NUMBER_TYPES = {int, float}
 
 
@@ -38,7 +39,7 @@ def read_records(text: TextFile, limits: Limits) -> dict[str, pl.Series]:
                 column = columns.setdefault(name, [])
                 if len(column) != rows:
                     if len(column) > rows:
-                        column_names([name, name])  # "a.b" beside {"a": {"b": ...}}
+                        raise _repeated(name)  # "a.b" beside {"a": {"b": ...}}
                     column.extend([None] * (rows - len(column)))
                 column.append(value)
             rows += 1
@@ -116,25 +117,36 @@ def _too_deep(limits: Limits) -> Exception:
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     members = dict(pairs)
     if len(members) < len(pairs):
-        column_names(key for key, _ in pairs)
+        raise _repeated(Counter(key for key, _ in pairs).most_common(1)[0][0])
     return members
+
+
+def _repeated(key: str) -> TableError:
+    return TableError(
+        "repeated_columns", f"A JSON record has the key {quote(key)} twice. Rename or remove one."
+    )
 
 
 def _decode(file: TextIO, limits: Limits) -> Iterator[Any]:
     """The items of a top-level list, or else the top-level values one after another."""
     decoder = json.JSONDecoder(object_pairs_hook=_object)
     text, position, lines_before = "", 0, 0
-    in_list = False
+    in_list, last = False, ""  # The last is "[", "]", "," or, after a value, "value".
     while True:
         start = _NEXT_RECORD.search(text, position)
         problem = "the list is never closed" if in_list else None
         error_at = len(text)
         if start is not None:
             position = start.start()
-            if text[position] == ("]" if in_list else "["):
-                in_list, position = not in_list, position + 1
+            sign = text[position]
+            if (sign == "," and in_list and last == "value") or (
+                sign == ("]" if in_list else "[") and last != ","
+            ):
+                in_list, last, position = in_list != (sign != ","), sign, position + 1
                 continue
             try:
+                if in_list and last == "value":
+                    raise json.JSONDecodeError("expecting a comma", text, position)
                 value, position = decoder.raw_decode(text, position)
             except RecursionError:
                 raise _too_deep(limits) from None
@@ -143,6 +155,7 @@ def _decode(file: TextIO, limits: Limits) -> Iterator[Any]:
             except ValueError:
                 problem, error_at = "a number is too long", position
             else:
+                last = "value"
                 yield value
                 continue
         else:

@@ -15,6 +15,7 @@ from labelflip.tables.formats.archives import PIECE_BYTES, archive_errors, check
 from labelflip.tables.formats.header import SAMPLE_ROWS, Row, find_header, name_columns, no_rows
 from labelflip.tables.inference.recognize import LARGEST_EXACT_INTEGER
 from labelflip.tables.limits import check_bytes, check_shape
+from labelflip.tables.table import PLAIN_CSV, Cells
 from labelflip.wording import listing, quote
 
 _BYTES_PER_CELL = 32  # the reader holds the whole rectangle around a sheet's cells, however few are filled
@@ -23,7 +24,7 @@ _FILLED_CELL = re.compile(
 )
 
 
-def read_workbook(path: Path, options: ReadOptions, limits: Limits, subject: str) -> dict[str, pl.Series]:
+def read_workbook(path: Path, options: ReadOptions, limits: Limits, subject: str) -> Cells:
     """The columns under the header of the chosen sheet, or of the only one that holds a table."""
     _check_size(path, limits, subject)
     try:
@@ -31,24 +32,24 @@ def read_workbook(path: Path, options: ReadOptions, limits: Limits, subject: str
         load = partial(workbook.load_sheet, _choose_sheet(workbook, options.sheet), header_row=None)
         texts = load(skip_rows=0, dtypes="string").to_polars()
         sample = texts.head(min(options.header_row or 0, len(texts)) + SAMPLE_ROWS).rows()
-        header = find_header(sample, options.header_row)
-        if header + 1 == len(texts):
+        headings, start = find_header(sample, options.header_row)
+        if start == len(texts):
             raise no_rows()
         # The reader would log a warning for each empty column whose type it had to guess.
         empty: fastexcel.DTypeMap = {
-            cells.name: "string" for cells in texts.slice(header + 1) if not cells.count()
+            cells.name: "string" for cells in texts.slice(start) if not cells.count()
         }
-        typed = load(skip_rows=header + 1, schema_sample_rows=None, dtypes=empty).to_polars()
-        floats = cache(lambda: load(skip_rows=header + 1, dtypes="float").to_polars())
+        typed = load(skip_rows=start, schema_sample_rows=None, dtypes=empty).to_polars()
+        floats = cache(lambda: load(skip_rows=start, dtypes="float").to_polars())
         columns = []
-        for position, (text, cells) in enumerate(zip(texts.slice(header + 1), typed, strict=True)):
+        for position, (text, cells) in enumerate(zip(texts.slice(start), typed, strict=True)):
             if (column := _of_one_type(text, cells)) is None:
                 has_fractions = text.str.contains(r"^-?(0|\d+\.\d+)$").any()
                 column = _with_all_digits(text, floats()[:, position]) if has_fractions else text
             columns.append(column.alias(""))
     except (fastexcel.FastExcelError, pl.exceptions.PanicException):
         raise damaged(subject, "an xlsx workbook") from None
-    return name_columns(sample[header], columns)[0]
+    return Cells(name_columns(headings, columns, PLAIN_CSV).columns)
 
 
 def sheet_rows(path: Path, limits: Limits, subject: str) -> Iterator[Iterator[Row]]:

@@ -20,7 +20,9 @@ from labelflip.tables.inference.numbers import (
 )
 from labelflip.tables.inference.spelling import (
     MISSING_NUMBER,
+    TRUTH,
     commonest_spellings,
+    fold,
     is_marker,
     is_missing,
     strip,
@@ -55,25 +57,20 @@ class _Texts:
 
 def infer_columns(cells: dict[str, pl.Series], options: ReadOptions, separator: str) -> dict[str, Column]:
     """Each column cleaned and typed. The file's `separator` bears on which decimal mark is customary."""
-    columns: dict[str, Column] = {}
-    waiting: list[_Texts] = []
-    marks: set[Mark | None] = set()
-    for name, series in cells.items():
-        if (typed := _read_typed(name, series, options)) is None:
-            waiting.append(_reduce(name, series, options))
-            marks.add(waiting[-1].mark)
-        else:
-            columns[name] = typed
-            if series.dtype == pl.String and typed.values.dtype == pl.Float64:
-                marks.add(".")
-    marks.discard(None)
-    table_mark = marks.pop() if len(marks) == 1 else None
-    for texts in waiting:
-        mark = options.decimal or texts.mark or table_mark
-        column = columns[texts.name] = _read_numbers(texts, mark or ".") or _read_words(texts)
+    columns = {
+        name: _read_typed(name, series, options) or _reduce(name, series, options)
+        for name, series in cells.items()
+    }
+    has_commas = any(isinstance(each, _Texts) and each.mark == "," for each in columns.values())
+
+    def read(texts: _Texts) -> Column:
+        mark = options.decimal or texts.mark
+        column = _read_numbers(texts, mark or ".") or _read_words(texts)
         if mark is None and column.type == "number":
-            _check_point_is_customary(texts, separator)
-    return {name: columns[name] for name in cells}
+            _check_point_is_customary(texts, separator, has_commas)
+        return column
+
+    return {name: read(each) if isinstance(each, _Texts) else each for name, each in columns.items()}
 
 
 def _read_typed(name: str, cells: pl.Series, options: ReadOptions) -> Column | None:
@@ -121,20 +118,23 @@ def _reduce(name: str, cells: pl.Series, options: ReadOptions) -> _Texts:
     words = words.set(missing, None)
     could_be_number = words.str.contains(r"^(?:[A-Z]{1,2}\p{Sc})?\P{L}*\d") & (words.str.len_bytes() < 400)
     bare, mark = None, None
-    if could_be_number.any():
+    is_yes_or_no = (
+        len(words) < _GLANCE and fold(words).is_in(list(TRUTH)).all() and words.str.contains(r"\pL").any()
+    )
+    if could_be_number.any() and not is_yes_or_no:
         bare = bare_numbers(words.set(~could_be_number.fill_null(False), None))
         mark = shown_mark(bare) if cells.dtype == pl.String else None
     return _Texts(name, cells, text, distinct, counts, words, gaps, bare, mark)
 
 
-def _check_point_is_customary(texts: _Texts, separator: str) -> None:
+def _check_point_is_customary(texts: _Texts, separator: str, has_commas: bool) -> None:
     """With nothing else to go by, the point is the decimal mark; but not where commas often are."""
     example = None if texts.bare is None else two_way_number(texts.bare)
-    if example is not None and (separator == ";" or (separator != "," and "," in example)):
+    if example is not None and (separator == ";" or ("," in example and (separator != "," or has_commas))):
         raise TableError(
             "ambiguous_number",
             f"In column {quote(texts.name)}, {quote(example)} could have a decimal mark or a thousands "
-            'separator, and no other number shows which. Give the upload option decimal, as "." or ",".',
+            'separator, and the column does not show which. Give the upload option decimal, as "." or ",".',
         )
 
 
@@ -179,7 +179,9 @@ def _read_words(texts: _Texts, *, as_codes: bool = False, strays: Strays | None 
         kind, words = "boolean", words.str.to_lowercase() == "true"
     elif recognize.are_dates(present):
         kind = "date"
-    elif recognize.are_free_texts(present, rows) or (as_codes and len(present) == rows):
+    elif recognize.are_free_texts(present, texts.counts.filter(words.is_not_null())) or (
+        as_codes and len(present) == rows
+    ):
         kind = "text"
     else:
         words = commonest_spellings(words, texts.counts)
@@ -212,6 +214,6 @@ def _column(
         distinct=distinct,
         examples=[shorten(example) if isinstance(example, str) else example for example in examples],
     )
-    counts_rows = values.dtype == pl.Int64 and recognize.are_row_numbers(name, values, distinct)
+    counts_rows = recognize.are_row_numbers(name, values, distinct)
     profile = Profile(info=info, strays=strays, describes="row" if counts_rows else "item")
     return Column(profile, cells.clone, values.alias(""))

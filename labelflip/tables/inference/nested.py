@@ -1,6 +1,7 @@
 """Cells that are not plain text or numbers: vectors, lists, objects and bytes."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ def as_text(cells: pl.Series) -> pl.Series:
     """Any column as text, with lists and objects as JSON."""
     dtype = cells.dtype
     if dtype == pl.Binary:
+        with suppress(pl.exceptions.PolarsError):
+            return cells.cast(pl.String)
         return cells.bin.encode("base64")
     if dtype == pl.Duration:
         return cells.dt.to_string("iso")
@@ -60,6 +63,8 @@ def series_of(values: Sequence[Any]) -> pl.Series:
     types = set(map(type, values)) - {type(None)}
     if any(issubclass(kind, np.generic) for kind in types):
         return series_of([value.item() if isinstance(value, np.generic) else value for value in values])
+    if types == {bytes}:
+        return pl.Series(values, dtype=pl.Binary)
     if types == {bool}:
         return pl.Series(values, dtype=pl.Boolean)
     if (
@@ -78,7 +83,7 @@ def _text(value: Any) -> str | None:
         return None
     if isinstance(value, bool | dict | list | tuple | np.ndarray):
         value = json_text(value)
-    return well_formed(str(value))
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else well_formed(str(value))
 
 
 def _number_lists(values: Sequence[Any]) -> pl.Series | None:

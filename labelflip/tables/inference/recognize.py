@@ -35,6 +35,7 @@ _DATE_NAME = r"(?i:(^|[\W_])(date|datetime|timestamp|dob)($|[\W_])|_at$)|[a-z](D
 
 _SAMPLE = 500
 _MANY_TEXTS = 50
+_MANY_NAMES, _FEW_ROWS = 500, 5  # A model learns nothing from hundreds of values that have so few rows each.
 _DAY_MILLISECONDS = 86_400_000  # pandas writes dates to JSON in milliseconds
 
 
@@ -57,18 +58,25 @@ def are_numbered_dates(name: str, integers: pl.Series) -> bool:
     return high > 0 and low % _DAY_MILLISECONDS == 0 and (integers % _DAY_MILLISECONDS == 0).all()
 
 
-def are_free_texts(texts: pl.Series, rows: int) -> bool:
-    """Whether the different texts of `rows` cells repeat too seldom, or say too much, to be categories."""
+def are_free_texts(texts: pl.Series, counts: pl.Series) -> bool:
+    """Whether these different texts, which occur this often, are too rare or too long to be categories."""
+    rows = int(counts.sum())
     if len(texts) <= _MANY_TEXTS:
         return len(texts) == rows >= 20
     words = texts.head(_SAMPLE).str.count_matches(r"\S+").to_numpy()
-    return len(texts) * 2 > rows or bool(words.mean() >= 8)
+    are_names = len(texts) > _MANY_NAMES and np.median(counts.to_numpy()) < _FEW_ROWS
+    return len(texts) * 2 > rows or bool(are_names) or bool(words.mean() >= 8)
 
 
 def are_row_numbers(name: str, integers: pl.Series, distinct: int) -> bool:
     """Whether whole numbers identify rows. An amount can be unique too, but only where chance allows it."""
-    rows = len(integers) - integers.null_count()
-    if rows < 20 or distinct * 2 <= rows:
+    rows, is_whole = integers.count(), integers.dtype == pl.Int64
+    # A saved index repeats wherever frames were joined.
+    if name.startswith("__index_level_") or (
+        name in ("unnamed_1", "Unnamed: 0") and is_whole and distinct > 20
+    ):
+        return True
+    if not is_whole or rows < 20 or distinct * 2 <= rows:
         return False
     if re.search(_ID_NAME, name):
         return True

@@ -10,8 +10,9 @@ _SPREADSHEET_ERRORS = ["#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!",
 MISSING = frozenset(["", "?", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "\\n", *_SPREADSHEET_ERRORS])
 # Among words, these can be answers in their own right.
 MISSING_NUMBER = MISSING | {"none", "nil", "missing", "unknown", ".", "..", "-", "--", "\u2013", "\u2014"}
-# Beside these codes, NA is North America or Namibia.
-_NEIGHBOURS_OF_NA = ["EU", "EMEA", "APAC", "LATAM", "ZA", "BW"]
+TRUTH = dict.fromkeys(["true", "yes", "y", "1"], True) | dict.fromkeys(["false", "no", "n", "0"], False)
+# Among such codes, NA is one too, as for Native American or North America. Beside M and F, it is not.
+_CODE, _NO_CODE = "^([A-Z]{1,2}|EMEA|APAC|LATAM)$", ["M", "F", "Y", "N", "T", "NO"]
 
 
 def strip(texts: pl.Series) -> pl.Series:
@@ -33,6 +34,12 @@ def fold(texts: pl.Series) -> pl.Series:
     return texts.to_frame().select(key).to_series()
 
 
+def value_keys(texts: pl.Series) -> pl.Series:
+    """`fold` for all of a column's different texts. If they only say yes or no, 1, True and yes are one."""
+    keys = fold(texts)
+    return keys.replace_strict(TRUTH).cast(pl.String) if keys.is_in(list(TRUTH)).all() else keys
+
+
 def is_marker(texts: pl.Series, markers: Collection[str]) -> pl.Series:
     """Which texts are among these lower-case markers, in any case."""
     return texts.str.to_lowercase().is_in(list(markers))
@@ -44,14 +51,16 @@ def is_missing(words: pl.Series, option: str | None) -> pl.Series:
         markers = fold(pl.Series(["", *option.split(",")]))
         return fold(words).is_in(markers.implode())
     missing = is_marker(words, MISSING)
-    if missing.any() and words.is_in(_NEIGHBOURS_OF_NA).any():
-        return missing & (words != "NA")
-    return missing
+    if not (words == "NA").any():
+        return missing
+    others = words.filter(~missing).unique()
+    are_codes = 2 * others.str.contains(_CODE).sum() > len(others) and not others.is_in(_NO_CODE).all()
+    return missing & (words != "NA") if are_codes else missing
 
 
 def commonest_spellings(spellings: pl.Series, weights: pl.Series) -> pl.Series:
     """For each spelling, the one with the most weight among those of the same value."""
-    keys = fold(spellings)
+    keys = value_keys(spellings)
     if keys.n_unique() == len(keys):
         return spellings
     frame = pl.DataFrame({"spelling": spellings, "key": keys, "weight": weights})

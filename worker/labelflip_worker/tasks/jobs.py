@@ -17,7 +17,7 @@ from labelflip_worker.tasks.tables import export_corrected, stored_problem
 
 def check_job(files: Files, request: JobRequest, limits: Limits) -> bool:
     """Raises InputError for a bad request. Otherwise says whether the job is quick enough to run inline."""
-    check_options(problem := stored_problem(files, request, limits), request)
+    check_options(problem := stored_problem(files, request, limits).checked(), request)
     return is_quick(problem, request)
 
 
@@ -26,7 +26,7 @@ def compute_job(
 ) -> tuple[str, str]:
     """Stores the ranking, and gives the result and the libraries' versions as JSON."""
     progress("loading", 0.0)
-    result, ranking = run_ranking(stored_problem(files, request, limits), request, progress)
+    result, ranking = run_ranking(stored_problem(files, request, limits).checked(), request, progress)
     save_ranking(files, ranking_name, ranking)
     return result.model_dump_json(), json.dumps(software_versions())
 

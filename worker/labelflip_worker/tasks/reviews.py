@@ -39,7 +39,7 @@ class Snapshot:
 
 def make_roster(files: Files, request: ReviewRequest, limits: Limits) -> bytes:
     """The id and label columns, with which the API checks verdicts. Raises InputError for a bad request."""
-    stored_problem(files, request, limits)
+    stored_problem(files, request, limits).checked()
     table, file = stored_table(files, request.dataset_id), BytesIO()
     columns = [table.column(name) for name in (request.label.column, request.id_column) if name is not None]
     save_table(Table({column.name: column for column in columns}), file)

@@ -57,7 +57,7 @@ def stored_table(files: Files, dataset_id: str) -> Table:
 
 
 def stored_problem(files: Files, request: ProblemRequest, limits: Limits) -> Problem:
-    """Requests that differ only in how they rank share a problem. Raises InputError for a bad request."""
+    """Requests that differ only in how they rank share a problem. It is yet to be `checked`."""
     key = without_run_options(request).model_dump_json(include=set(ProblemRequest.model_fields))
     return _problem(files, key, limits)
 
@@ -73,4 +73,4 @@ def _problem(files: Files, request_json: str, limits: Limits) -> Problem:
     request = ProblemRequest.model_validate_json(request_json)
     validation, test = (stored_table(files, other) if other else None for other in request.dataset_ids[1:])
     table = stored_table(files, request.dataset_id)
-    return build_problem(table, request, validation=validation, test=test, limits=limits)
+    return build_problem(table, request, validation=validation, test=test, limits=limits, check=False)

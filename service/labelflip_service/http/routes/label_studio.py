@@ -82,7 +82,7 @@ async def get_ranking_predictions(
 ) -> Response:
     """The ranking, as a body for Label Studio's predictions import."""
     job = await run_in_threadpool(get_succeeded_job, service.store, tenant, job_id)
-    label_studio.check_keyed_by_task(JobRequest.model_validate_json(job.request_json))
+    label_studio.check_keyed_by_task(JobRequest.model_validate_json(job.request_json), job.result_json)
     ranking = ranking_file(job.id, job.attempt)
     task = partial(ranking_predictions, service.store.files, ranking, query.limit, job.id)
     return json_response(await service.pool.call(task))
@@ -147,7 +147,7 @@ async def receive_export(
 
 def _review_of_tasks(store: Store, tenant: str, review_id: str) -> owned.StoredRow:
     review = reviews.get_review(store, tenant, review_id)
-    label_studio.check_keyed_by_task(reviewing.request_of(review))
+    label_studio.check_keyed_by_task(reviewing.request_of(review), review.result_json)
     return review
 
 
