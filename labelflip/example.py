@@ -27,7 +27,7 @@ def example_table(rows: int = 2000, seed: int = 0) -> pl.DataFrame:
     approved = deserved & ~(is_woman & (random.random(rows) < 0.3))
     return pl.DataFrame(
         {
-            "applicant_id": [f"A{number:06d}" for number in range(1, rows + 1)],
+            "applicant_id": [f"A{seed or ''}{number:06d}" for number in range(1, rows + 1)],
             "gender": np.where(is_woman, "female", "male"),
             "age": age,
             "education": np.array(["none", "secondary", "bachelor", "postgraduate"])[education],

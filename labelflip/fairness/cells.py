@@ -14,7 +14,10 @@ MIN_GROUP_ROWS = 30
 def membership_of(row: Ints, group: Ints, rows: int, groups: int) -> Sparse:
     """(rows, groups + 1): a one for each of these different pairs, and in the last column for other rows."""
     alone = np.flatnonzero(np.bincount(row, minlength=rows) == 0)
-    pairs = np.append(row, alone).astype(np.int32), np.append(group, 0 * alone + groups).astype(np.int32)
+    pairs = (
+        np.append(row, alone).astype(np.int32),
+        np.append(group, np.full(len(alone), groups)).astype(np.int32),
+    )
     return csr_array((np.ones(len(pairs[0])), pairs), shape=(rows, groups + 1))
 
 

@@ -29,22 +29,21 @@ class Annotators:
         if panel is None or not len(panel.votes.names):
             return AboutVotes()
         counts, agreement = self._records
-        measured, flagged = {}, []
-        if (leans := panel.leans_given(judged, verdicts)) is not None:
-            # Of many groups the surest is shown, so its interval must allow for that choice.
-            margins, names = leans.margin(0.05 / len(panel.compared)), list(problem.groups)
-            measured = {
-                who: {"lean": lean, "lean_interval": (lean - margin, lean + margin), "group": names[group]}
-                for who, lean, margin, group in zip(
-                    leans.who.tolist(),
-                    leans.lean.tolist(),
-                    margins.tolist(),
-                    leans.group.tolist(),
-                    strict=True,
-                )
-            }
-            by_effect = np.argsort(-abs(leans.lean) * counts[leans.who], kind="stable")
-            flagged = leans.who[by_effect[leans.are_flagged[by_effect]]].tolist()
+        leans = panel.leans_given(judged, verdicts)
+        # Of many groups the surest is shown, so its interval must allow for that choice.
+        margins, names = leans.margin(0.05 / len(panel.compared)), list(problem.groups)
+        measured = {
+            who: {"lean": lean, "lean_interval": (lean - margin, lean + margin), "group": names[group]}
+            for who, lean, margin, group in zip(
+                leans.who.tolist(),
+                leans.lean.tolist(),
+                margins.tolist(),
+                panel.compared[leans.group].tolist(),
+                strict=True,
+            )
+        }
+        by_effect = np.argsort(-abs(leans.lean) * counts[leans.who], kind="stable")
+        flagged = leans.who[by_effect[leans.are_flagged[by_effect]]].tolist()
         refitted = flagged[: _REFITTED if self.experiment.is_logistic else _REFITTED_SLOWLY]
         listed = dict.fromkeys([*flagged, *np.argsort(-counts, kind="stable")[:_LISTED].tolist()])
         unmeasured, is_flagged = dict.fromkeys(["lean", "lean_interval", "group"]), set(flagged)

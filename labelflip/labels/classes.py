@@ -31,7 +31,9 @@ class Labels:
                 )
         if self.is_ordered:
             ratings = self.classes.to_numpy().astype(float)
-            return np.where(favored, _nearest(ratings, ~favored), _nearest(ratings, favored))
+            return np.where(
+                favored, *(_nearest(ratings, side & (counts > 0)) for side in (~favored, favored))
+            )
         return np.where(favored, (counts * ~favored).argmax(), (counts * favored).argmax())
 
 

@@ -31,6 +31,16 @@ def consensus(votes: pl.DataFrame) -> pl.DataFrame:
     return counted.with_columns(is_tied=leaders > pl.col("support")).unique("row", keep="last")
 
 
+def foremost(votes: pl.DataFrame) -> pl.DataFrame:
+    """Each row's votes that are `accepted` as ground truth if it has any, on the `side` that most are on.
+
+    Ratings of 5, 4 and 1 are a three-way tie, but two of them are favourable.
+    """
+    for rank in (pl.col("accepted"), pl.len().over("row", "side")):
+        votes = votes.with_columns(rank=rank).filter(pl.col("rank") == pl.col("rank").max().over("row"))
+    return votes
+
+
 @dataclass(frozen=True)
 class Votes:
     """The votes that count on a table's labels, oldest first. The arrays have an entry for each."""
@@ -39,6 +49,7 @@ class Votes:
     who: Ints  # positions in `names`, or NAMELESS
     label: Ints  # positions among the classes, or beyond them
     favorable: Bools
+    accepted: Bools  # whether it is marked as ground truth
     names: pl.Series
 
     def filter(self, keep: Bools) -> Self:
@@ -49,10 +60,12 @@ class Votes:
             who=self.who[keep],
             label=self.label[keep],
             favorable=self.favorable[keep],
+            accepted=self.accepted[keep],
         )
 
     def winners(self) -> Self:
         """The vote that decides each row."""
         time = np.arange(len(self.row))
         votes = pl.DataFrame({"row": self.row, "who": time, "label": self.label, "time": time})
-        return self.filter(np.isin(time, consensus(votes)["time"].to_numpy()))
+        votes = votes.with_columns(side=self.favorable, accepted=self.accepted)
+        return self.filter(np.isin(time, consensus(foremost(votes))["time"].to_numpy()))

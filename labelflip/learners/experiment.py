@@ -94,8 +94,8 @@ class Experiment:
     @cached_property
     def panel(self) -> Panel | None:
         """What the table's votes say, if it has any."""
-        if self.guided or self.problem.votes is None:
-            return self.guided.panel if self.guided else None
+        if self.guided:
+            return self.guided.panel
         return Panel.of(self.problem, self.validation.fairness, self.predicted[:, 1])
 
     @cached_property

@@ -13,6 +13,7 @@ from labelflip.errors import TableError
 from labelflip.options import ProblemOptions, ReadOptions
 from labelflip.tables.inference.columns import infer_columns
 from labelflip.tables.inference.nested import as_text
+from labelflip.tables.lists import has_lists
 from labelflip.tables.names import find_name
 from labelflip.tables.read import frame_cells, index_columns, is_pandas
 from labelflip.tables.table import Column, Table
@@ -66,14 +67,16 @@ class Original:
             return replace(self, frame=self.frame.collect()).like(corrected, options).lazy()
         cells = frame_cells(self.frame)
         name = find_name(options.label.column, cells)
+        frame, position = snapshot(self.frame), list(cells).index(name)
         if corrected.shape != (len(cells[name]), len(cells)):
-            return _as_items(self.frame, cells, corrected)
+            frame, position = _as_items(frame, cells, corrected), corrected.columns.index(name)
+            cells = frame_cells(frame)
         is_changed = as_text(cells[name]).ne_missing(as_text(corrected[name])).to_numpy()
-        if corrected[name].dtype.is_nested() or not corrected[name].is_in(cells[name].implode()).all():
-            return _with_lists(snapshot(self.frame), list(cells).index(name), corrected[name], is_changed)
+        if is_changed.any() and has_lists(corrected[name], only=True):
+            return _with_lists(frame, position, corrected[name], is_changed)
         donors = np.arange(len(corrected))
         donors[is_changed] = _donors(cells[name], corrected[name].filter(is_changed))
-        return _with_column_from(snapshot(self.frame), list(cells).index(name), donors)
+        return _with_column_from(frame, position, donors)
 
 
 def _donors(original: pl.Series, wanted: pl.Series) -> Ints:
@@ -82,7 +85,7 @@ def _donors(original: pl.Series, wanted: pl.Series) -> Ints:
     found = (
         as_text(wanted).to_frame("cell").join(first, "cell", "left", nulls_equal=True, maintain_order="left")
     )
-    return np.asarray(found["index"], dtype=np.int64)
+    return np.asarray(found["index"].fill_null(0), dtype=np.int64)
 
 
 def _with_lists(frame: Any, position: int, answers: pl.Series, is_changed: Bools) -> Any:
@@ -93,7 +96,9 @@ def _with_lists(frame: Any, position: int, answers: pl.Series, is_changed: Bools
     cells = frame.iloc[:, at].to_numpy(dtype=object, copy=True)
     for row, new in zip(np.flatnonzero(is_changed), answers.filter(is_changed).to_list(), strict=True):
         cells[row] = json.loads(new) if isinstance(new, str) and not isinstance(cells[row], str) else new
+    dtype = frame.dtypes.iloc[at]
     frame.isetitem(at, cells)
+    frame.isetitem(at, frame.iloc[:, at].astype("category" if dtype.name == "category" else dtype))
     return frame
 
 

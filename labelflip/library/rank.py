@@ -75,7 +75,7 @@ class LocalOutcome(Outcome):
 
     def _cells(self, flips: int) -> pl.DataFrame:
         top = self.ranking.head(flips)
-        return corrected_table(self._table, self.options.label.column, top["index"], top["suggested_label"])
+        return corrected_table(self._table, self.options.label, top["index"], top["suggested_label"])
 
 
 def rank(

@@ -299,7 +299,7 @@ class Review(BaseReview):
                 self._trail[number - 1]
                 for number in standing_corrections(self._log, self.options.confirmations)
             ]
-        return corrected_table(self._inputs.table, self.options.label.column, *corrections(entries))
+        return corrected_table(self._inputs.table, self.options.label, *corrections(entries))
 
     def _contents(self) -> tuple[ReviewState, Inputs]:
         with self._lock:

@@ -18,7 +18,7 @@ from labelflip.problem.groups import Groups, assign_groups, check_groups
 from labelflip.problem.mentions import Mentions
 from labelflip.problem.stack import Stack
 from labelflip.results import Notice
-from labelflip.tables.answers import label_column, labels_of, votes_of
+from labelflip.tables.answers import annotator_column, label_column, labels_of, votes_of
 from labelflip.tables.levels import NO_LEVEL, levels_of, unique_ids
 from labelflip.tables.matching import require_values
 from labelflip.tables.table import Table
@@ -57,6 +57,8 @@ def build_problem(
     label_name, *group_columns = (
         table.column(name).name for name in (options.label.column, *options.group.names)
     )
+    if (who := annotator_column(table, options.label)) and who.name in (label_name, *group_columns):
+        raise OptionsError("conflicting_options", "label.annotator_column cannot be the label or the group.")
     if label_name in group_columns:
         raise OptionsError(
             "conflicting_options",

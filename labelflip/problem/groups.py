@@ -75,6 +75,12 @@ def _two_sides(
         [np.bincount(row[side[levels.codes]], minlength=rows) > 0 for side in (privileged, protected)]
     )
     if group.protected is None:  # Everyone else is whoever has no privileged value.
+        if mixed := int(np.count_nonzero(is_on.all(axis=0))):
+            message = (
+                f"{mixed:,} rows have a privileged value among others, and count as privileged. To count "
+                "rows that are on both sides on neither, name the other side in protected."
+            )
+            notices = [*notices, Notice(code="rows_with_several_groups", message=message)]
         is_on[1] &= ~is_on[0]
     if on_both := int(np.count_nonzero(is_on.all(axis=0))):
         message = f"{on_both:,} rows have a privileged and a protected value, so they count on neither side."

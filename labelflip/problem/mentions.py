@@ -11,11 +11,11 @@ from labelflip.arrays import Floats, Ints
 from labelflip.options import Cut, Group
 from labelflip.problem.stack import Stack
 from labelflip.results import Notice
-from labelflip.tables.inference.spelling import fold
+from labelflip.tables.inference.spelling import fold, keys_of
 from labelflip.tables.levels import NO_LEVEL, Levels, levels_of
 from labelflip.tables.lists import are_lists, as_column, has_lists, items_of
-from labelflip.tables.matching import numbers_to_cut
-from labelflip.tables.table import Column, Table
+from labelflip.tables.matching import numbers_to_cut, on_side
+from labelflip.tables.table import Column
 from labelflip.wording import quote
 
 
@@ -35,30 +35,41 @@ class Mentions:
         """Where an item's annotators differ on its groups, those that they vote for."""
         sides, columns = (group.privileged, group.protected), stack.parts(name)
         named = [value for side in sides if isinstance(side, list) for value in side]
+        votes = [
+            table.votes(name) if len(table.read_annotations()) > table.rows else None
+            for table in stack.tables.values()
+        ]
         # As text, pairs of numbers may as well be bands such as [18, 30].
+        texts = [
+            each.values
+            for each in columns
+            if each.cells.dtype != pl.String or getattr(each.values.dtype, "size", 0) != 2
+        ]
+        texts += [each["text"] for each in votes if each is not None]
         is_lists = group.separator is not None or (
-            not are_lists(named)
-            and any(
-                has_lists(each, only=False) and not (each.type == "vector" and each.cells.dtype == pl.String)
-                for each in columns
-            )
+            not are_lists(named) and any(has_lists(each, only=False) for each in texts)
         )
         rows, parts, start, disputed = [], [], 0, 0
-        for table, column in zip(stack.tables.values(), columns, strict=True):
-            row: Ints = np.arange(table.rows)
-            if (voted := _by_vote(table, name, is_lists, group.separator)) is not None:
+        for own_votes, column in zip(votes, columns, strict=True):
+            size = len(column.values)
+            row: Ints = np.arange(size)
+            if own_votes is not None and (voted := _by_vote(own_votes, name, is_lists, group)):
                 row, column, disputed = voted[0], voted[1], disputed + voted[2]
             elif is_lists:
                 items = items_of(column.cells, group.separator)
                 row, column = items["cell"].to_numpy(), as_column(name, items["text"])
             rows.append(start + row)
             parts.append(column)
-            start += table.rows
+            start += size
         if is_cut := any(isinstance(side, Cut) for side in sides):
             parts = [*map(numbers_to_cut, parts)]
+        rule = (
+            "each group that over half of them name"
+            if is_lists
+            else "the group that most name or, with a tie, in none"
+        )
         message = (
-            f"The annotators of {disputed:,} items differ on column {quote(name)}. An item is in each group "
-            "that over half of them name, or else in the one that most do. With a tie, it is in none."
+            f"Annotators differ on column {quote(name)} in {disputed:,} of the items. Those are in {rule}."
         )
         notices = [Notice(code="group_by_vote", message=message)] if disputed else []
         notices += [] if is_lists else _about_separators(columns[0])
@@ -89,25 +100,24 @@ class Mentions:
         return ones
 
 
-def _by_vote(
-    table: Table, name: str, is_lists: bool, separator: str | None
-) -> tuple[Ints, Column, int] | None:
+def _by_vote(votes: pl.DataFrame, name: str, is_lists: bool, group: Group) -> tuple[Ints, Column, int] | None:
     """The rows and values that win, and how many items were disputed. None if no item was."""
-    if (votes := table.votes(name, if_differing=True)) is None:
-        return None
-    votes = votes.filter(pl.col("who").is_null() | pl.struct("row", fold(votes["who"])).is_last_distinct())
+    votes = votes.filter(pl.col("who").is_null() | pl.struct("row", keys_of(votes["who"])).is_last_distinct())
     votes = votes.with_columns(voters=pl.len().over("row")).with_row_index("vote")
     if is_lists:
-        items = items_of(votes["text"], separator).drop_nulls("text")
+        items = items_of(votes["text"], group.separator).drop_nulls("text")
         votes = votes[items["cell"]].with_columns(items["text"])
-    named = votes.with_columns(key=fold(votes["text"])).unique(["vote", "key"], maintain_order=True)
+    named = votes.with_columns(key=keys_of(votes["text"])).unique(["vote", "key"])
+    named = named.sort(pl.len().over("row", "key"), "text", descending=[True, False])
+    if group.has_two_sides and not is_lists:  # Ages of 48, 50 and 52 agree on the side.
+        sides = (on_side(named["text"], side) for side in (group.privileged, group.protected) if side)
+        named = named.with_columns(key=pl.concat_list(sides))
     counted = named.group_by("row", "key").agg(pl.first("text", "voters"), support=pl.len())
     support, leads = pl.col("support"), pl.col("support") == pl.col("support").max().over("row")
-    # Of lists, an empty one is a vote against every group.
     wins = 2 * support > pl.col("voters") if is_lists else leads & (leads.sum().over("row") == 1)
     if not (disputed := counted.filter(support < pl.col("voters"))["row"].n_unique()):
         return None
-    winners = counted.filter(wins).sort("row", "key")
+    winners = counted.filter(wins).sort("row", "text")
     return winners["row"].to_numpy().astype(np.int64), as_column(name, winners["text"]), disputed
 
 
@@ -121,7 +131,7 @@ def _about_separators(column: Column) -> list[Notice]:
     for text, key in zip(
         distinct.filter(is_joined := keys.str.contains("[,;|]")), keys.filter(is_joined), strict=True
     ):
-        if known.issuperset(part.strip() for part in re.split("[,;|]", key)):
+        if not known.isdisjoint(part.strip() for part in re.split("[,;|]", key)):
             message = (
                 f"In column {quote(column.name)}, {quote(text)} counts as a value of its own. If it names "
                 f"several groups, give group.separator as {quote(re.findall('[,;|]', key)[0])}."

@@ -62,11 +62,15 @@ def choose_features(
     asked |= dict.fromkeys(text, "text")
     asked |= dict.fromkeys(lists, "groups")
     uses: dict[str, Use] = {}
+    groups = names_of(table, options.group.names)
     label, notices = _stem(table.column(options.label.column).name), _about_repeats(table)
     for name, column in table.by_name.items():
         if name in reserved or name in excluded or (options.features is not None and name not in listed):
             continue
-        if (reason := _why_unused(column, label, is_listed=name in listed, is_typed=name in asked)) is None:
+        is_voted = name in groups and column.profile.describes == "annotation"
+        if (
+            reason := _why_unused(column, label, is_listed=name in listed or is_voted, is_typed=name in asked)
+        ) is None:
             uses[name] = asked.get(name, column.type if column.type in ("number", "vector") else "category")
             continue
         message = f"Column {quote(name)} is not a feature: {_WHY_UNUSED[reason]}."
@@ -74,7 +78,7 @@ def choose_features(
             raise OptionsError("unusable_feature", message)
         notices.append(Notice(code=reason, message=message))
 
-    if not uses.keys() - names_of(table, options.group.names):
+    if not uses.keys() - groups:
         raise OptionsError(
             "no_features",
             "No feature is left besides the group. To learn from free text, list its column in text; to "

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 import polars as pl
@@ -10,10 +10,10 @@ import polars as pl
 from labelflip.errors import TableError
 from labelflip.labels import label_studio
 from labelflip.labels.label_studio import ACCEPTED, BOOKKEEPING, TASK
-from labelflip.labels.votes import consensus
+from labelflip.labels.votes import consensus, foremost
 from labelflip.options import ReadOptions
 from labelflip.tables.inference.nested import as_text
-from labelflip.tables.inference.spelling import translate, value_keys
+from labelflip.tables.inference.spelling import keys_of
 from labelflip.tables.levels import exact_ids, exact_texts
 from labelflip.tables.names import find_name
 from labelflip.wording import quote
@@ -25,7 +25,7 @@ Columns = dict[str, pl.Series]
 class Items:
     cells: Columns
     describes: dict[str, str]  # as in `Profile`, for the columns that do not describe their item
-    annotations: pl.DataFrame | None = None  # as `Table.read_annotations` gives them
+    annotations: pl.DataFrame = field(default_factory=pl.DataFrame)  # as `Table.read_annotations` gives them
 
 
 def one_row_per_item(cells: Columns, options: ReadOptions) -> Items:
@@ -82,28 +82,24 @@ def _collapse(
 ) -> Items:
     item = log.join(items.with_row_index("item"), "row", "left", maintain_order="left")["item"]
     accepted = cells[ACCEPTED].gather(log["line"]) if ACCEPTED in dropped else False
+    label = options.label_column and find_name(options.label_column, cells)
     log, first_lines = log.with_columns(row=item, accepted=accepted), items["first_line"]
-    collapsed, describes, kept = {}, {}, [item.alias("row"), log["name"].alias("who")]
+    collapsed, describes, kept = {}, {}, [item.alias("row"), log["name"].alias("who"), log["accepted"]]
     for name, column in cells.items():
         if name in dropped:
             continue
         # Most columns only repeat their item's cell.
-        if column.gather(log["line"]).equals(column.gather(first_lines.gather(item))):
+        if name != label and column.gather(log["line"]).equals(column.gather(first_lines.gather(item))):
             collapsed[name] = column.gather(first_lines)
             continue
         texts = exact_texts(column, options.missing).gather(log["line"])
-        answers = log.with_columns(label=_keys(texts)).drop_nulls("label")
-        winners = consensus(answers.filter(pl.col("accepted") == pl.col("accepted").max().over("row")))
+        answers = log.with_columns(label=keys_of(texts)).drop_nulls("label")
+        winners = consensus(foremost(answers.with_columns(side=0)) if log["accepted"].any() else answers)
         kept.append(texts.alias(f"answer_{len(collapsed)}"))
         collapsed[name] = column.gather(first_lines.clone().scatter(winners["row"], winners["line"]))
         if answers.n_unique(["row", "label"]) > len(winners):
             describes[name] = "annotation"
     return Items(collapsed, describes, pl.DataFrame(kept))
-
-
-def _keys(texts: pl.Series) -> pl.Series:
-    distinct = texts.unique().drop_nulls()
-    return translate(texts, distinct, value_keys(distinct))
 
 
 def _log(cells: Columns, item: str, annotator: str | None, clocks: list[str]) -> pl.DataFrame:
@@ -121,7 +117,7 @@ def _log(cells: Columns, item: str, annotator: str | None, clocks: list[str]) ->
     names = nobody.clear(len(rows)) if annotator is None else exact_texts(cells[annotator])
     times = {f"time_{position}": _times(name, cells[name]) for position, name in enumerate(clocks)}
     log = pl.DataFrame(
-        {"line": rows, "row": items, "who": _keys(names).fill_null(nobody), "name": names, **times}
+        {"line": rows, "row": items, "who": keys_of(names).fill_null(nobody), "name": names, **times}
     )
     return log.sort(*times, "line").drop(*times).with_row_index("time")
 

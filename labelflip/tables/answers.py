@@ -8,19 +8,19 @@ import polars as pl
 
 from labelflip.errors import OptionsError
 from labelflip.labels.classes import Labels
-from labelflip.labels.votes import NAMELESS, Votes, consensus, latest
+from labelflip.labels.votes import NAMELESS, Votes, consensus, foremost, latest
 from labelflip.options import Cut, Label
-from labelflip.tables.inference.spelling import fold, unify
+from labelflip.tables.inference.nested import as_text
+from labelflip.tables.inference.spelling import keys_of, unify
 from labelflip.tables.levels import NO_LEVEL, exact_ids, exact_texts, levels_of
 from labelflip.tables.lists import are_lists, as_column, has_lists, items_of
-from labelflip.tables.matching import match_values, numbers_to_cut, within
+from labelflip.tables.matching import match_values, numbers_to_cut, on_side, within
 from labelflip.tables.table import Column, Table
-from labelflip.wording import quote
 
 
 def lists_answers(column: Column, named: Sequence[object]) -> bool:
     """Whether each of its cells is a list of votes, given the labels that a caller has named."""
-    return has_lists(column, only=True) and not are_lists(named)
+    return has_lists(column.values, only=True) and not are_lists(named)
 
 
 def annotator_column(table: Table, label: Label) -> Column | None:
@@ -31,22 +31,23 @@ def annotator_column(table: Table, label: Label) -> Column | None:
 
 
 def label_column(table: Table, label: Label) -> Column:
-    """The column with one label in each cell: where it lists answers, their consensus."""
+    """The column with one label in each cell. Where there are votes, it is on the side that most are on."""
     column = table.column(label.column)
-    if lists_answers(column, label.favorable_values):
-        column = settled(column)
+    is_lists = lists_answers(column, label.favorable_values)
+    can_split = isinstance(label.favorable, list | Cut) and column.type != "boolean"
+    has_many_classes = can_split and len(table.read_annotations()) > table.rows
+    if (is_lists or has_many_classes) and (votes := _votes(table, label)) is not None:
+        winners = consensus(foremost(votes))
+        texts = pl.repeat(None, table.rows, dtype=pl.String, eager=True).scatter(
+            winners["row"], winners["text"]
+        )
+        cells = texts if is_lists else texts.cast(column.cells.dtype, strict=False).fill_null(column.cells)
+        column = replace(as_column(column.name, texts, missing=""), read_cells=cells.clone)
     # Among grades such as A and B, NA was taken for one more, but as a label it is none.
     is_unrated = (column.values == "NA").fill_null(False) if column.values.dtype == pl.String else None
     if is_unrated is not None and column.profile.info.distinct > 2 and "NA" not in label.favorable_values:
         column = replace(column, values=column.values.set(is_unrated, None))
     return numbers_to_cut(column) if isinstance(label.favorable, Cut) else column
-
-
-def settled(column: Column) -> Column:
-    """A column of lists of answers, as the answer that wins in each."""
-    winners = consensus(_numbered(_listed(column.cells, None)))
-    blank = pl.repeat(None, len(column.values), dtype=pl.String, eager=True)
-    return as_column(column.name, blank.scatter(winners["row"], winners["text"]))
 
 
 def labels_of(parts: Sequence[Column], label: Label) -> Labels:
@@ -65,66 +66,67 @@ def labels_of(parts: Sequence[Column], label: Label) -> Labels:
 
 def votes_of(table: Table, label: Label, labels: Labels) -> Votes | None:
     """The votes that count, by the table's rows. None if the table has its labels alone."""
-    column, named = table.column(label.column), annotator_column(table, label)
-    votes, is_lists = table.votes(column.name), lists_answers(column, label.favorable_values)
-    if votes is None and is_lists:
-        votes = _listed(column.cells, named)
-    elif votes is None and named is not None:
-        own = {"who": exact_texts(named.cells), "text": exact_texts(column.cells)}
-        votes = pl.DataFrame(own).with_row_index("row")
-    elif votes is None:
+    if (votes := _votes(table, label)) is None:
         return None
-    elif is_lists:
-        items = items_of(votes["text"])
-        votes = votes[items["cell"]].with_columns(items["text"])
-    votes = latest(_numbered(votes))
-
-    answers = as_column(column.name, votes["text"])
-    levels = levels_of([answers])
+    levels = levels_of([as_column(label.column, votes["text"], missing="")])
     found = match_values(levels.values.to_list(), labels.classes)
-    is_known = np.array([code is not None for code in found], dtype=bool)
-    # An answer that won nowhere is numbered after the classes.
-    codes = np.array([len(labels.classes) + at if code is None else code for at, code in enumerate(found)])
-    favorable = np.append(labels.is_favorable, np.zeros(len(found), dtype=bool))[codes]
-    if isinstance(label.favorable, Cut):
-        numbers = levels.values.cast(pl.Float64, strict=False)
-        favorable, is_known = within(numbers, label.favorable), numbers.is_not_null().to_numpy()
-    elif isinstance(label.favorable, list):
-        is_known[:] = True
-    counts = np.append(is_known, False)[levels.codes] & (labels.codes[votes["row"].to_numpy()] != NO_LEVEL)
-    answer, who = levels.codes[counts], unify(votes["name"].filter(counts))
+    # An answer that won nowhere is numbered after the classes. Beside just two, it is neither of them.
+    codes = np.array(
+        [len(labels.classes) + at if code is None else code for at, code in enumerate(found)], dtype=np.int64
+    )[levels.codes]
+    counts = (codes < len(labels.classes)) | isinstance(label.favorable, list | Cut)
+    counts &= labels.codes[votes["row"].to_numpy()] != NO_LEVEL
+    votes = votes.filter(counts)
+    who = unify(votes["name"])
     names = who.drop_nulls().unique(maintain_order=True)
     return Votes(
-        row=votes["row"].to_numpy().astype(np.int64)[counts],
+        row=votes["row"].to_numpy().astype(np.int64),
         who=who.cast(pl.Enum(names)).to_physical().cast(pl.Int64).fill_null(NAMELESS).to_numpy(),
-        label=codes[answer],
-        favorable=favorable[answer],
+        label=codes[counts],
+        favorable=votes["side"].to_numpy(),
+        accepted=votes["accepted"].to_numpy(),
         names=exact_ids(names),
     )
 
 
-def _listed(cells: pl.Series, annotators: Column | None) -> pl.DataFrame:
-    votes = items_of(cells)
-    if annotators is None:
-        return votes.select(row="cell", who=pl.lit(None, pl.String), text="text")
-    if not has_lists(annotators, only=True):
+def _votes(table: Table, label: Label) -> pl.DataFrame | None:
+    """Each annotator's latest on each row, as `foremost` takes them, with their `text` and `name`."""
+    column, named = table.column(label.column), annotator_column(table, label)
+    votes, is_lists = table.votes(column.name), lists_answers(column, label.favorable_values)
+    if votes is not None and label.annotator_column is not None and len(votes) > table.rows:
         raise OptionsError(
-            "annotators_not_listed",
-            f"The label's cells list answers, so those of column {quote(annotators.name)} must list who gave "
-            "each, in the same order.",
+            "conflicting_options",
+            "The table came with one row per annotation. Name its annotators in the upload option "
+            "annotator_column, and leave out label.annotator_column.",
         )
-    # Where the two lists differ in length, as after a correction, nobody can say whose an answer is.
-    size, names = pl.len().over("cell").alias("size"), items_of(annotators.cells).rename({"text": "who"})
-    votes = votes.with_columns(size).join(
-        names.with_columns(size), ["cell", "place", "size"], "left", maintain_order="left"
-    )
-    return votes.select(row="cell", who="who", text="text")
-
-
-def _numbered(votes: pl.DataFrame) -> pl.DataFrame:
-    """Lines of `row`, `who` and `text`, oldest first, as the votes that `consensus` takes."""
-    votes = votes.with_columns(text=exact_texts(votes["text"]), name="who").drop_nulls("text")
+    if votes is None or label.annotator_column is not None:
+        if named is None and not is_lists:
+            return None
+        who = pl.lit(None, pl.String) if named is None else exact_texts(named.cells)
+        votes = as_text(column.cells).set(column.values.is_null(), None).to_frame("text")
+        votes = votes.with_columns(who=who, accepted=False).with_row_index("row").drop_nulls("text")
+    if is_lists:
+        votes = _listed(votes)
     nobody = "\n" + pl.int_range(len(votes), eager=True).cast(pl.String)
-    return votes.with_columns(
-        who=fold(votes["who"]).fill_null(nobody), label=fold(votes["text"])
-    ).with_row_index("time")
+    favorable = label.favorable if isinstance(label.favorable, Cut) else label.favorable_values
+    votes = votes.with_columns(
+        name="who",
+        who=keys_of(votes["who"]).fill_null(nobody),
+        label=keys_of(votes["text"]),
+        side=on_side(votes["text"], favorable),
+    )
+    return latest(votes.drop_nulls("side").with_row_index("time"))
+
+
+def _listed(lines: pl.DataFrame) -> pl.DataFrame:
+    """A line for each answer in the lists. Where `who` is a list too, it goes with them."""
+    size, answers = pl.len().over("cell").alias("size"), items_of(lines["text"])
+    votes = lines[answers["cell"]].with_columns(text=exact_texts(answers["text"]))
+    if has_lists(lines["who"], only=True):
+        # Where the two differ in length, as after a correction, nobody can say whose an answer is.
+        names = items_of(lines["who"]).rename({"text": "who"}).with_columns(size)
+        paired = answers.with_columns(size).join(
+            names, ["cell", "place", "size"], "left", maintain_order="left"
+        )
+        votes = votes.with_columns(paired["who"])
+    return votes.drop_nulls("text")

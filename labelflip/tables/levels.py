@@ -51,7 +51,8 @@ def levels_of(parts: Sequence[Column]) -> Levels:
     if any(part.type == "vector" for part in parts):
         raise OptionsError(
             "vector_as_category",
-            f"Column {quote(name)} holds vectors, which can only be a block of features.",
+            f"Column {quote(name)} holds vectors, which can only be a block of features. If they list "
+            'groups, give group.separator as ",".',
         )
     values = _stack([_categories(part) for part in parts])
     distinct = values.unique().drop_nulls().sort()

@@ -16,7 +16,8 @@ from labelflip.wording import well_formed
 
 _QUOTED = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
 _ITEM = rf"{_QUOTED}|[-+.0-9][-+.0-9eE]*|(?i:true|false|null|none|nan)"
-_LIST = rf"^\[\s*(?:(?:{_ITEM})[\s,]*)*\]$"
+_LIST = rf"^(?:\[\s*(?:(?:{_ITEM})[\s,]*)*\]|[({{](?:(?:{_QUOTED})[\s,]*)+[)}}])$"
+_NUMPY = rf"np\.\w+\(({_ITEM})\)"
 
 
 def are_lists(values: Sequence[object]) -> bool:
@@ -24,22 +25,23 @@ def are_lists(values: Sequence[object]) -> bool:
     return any(isinstance(value, str) and value.startswith("[") for value in values)
 
 
-def has_lists(column: Column, *, only: bool) -> bool:
+def has_lists(texts: pl.Series, *, only: bool) -> bool:
     """Whether every cell that is filled is a list or, unless `only`, some cell is a list of texts."""
-    if column.type == "vector":
-        return True
-    if column.values.dtype != pl.String or not column.values.str.starts_with("[").any():
+    if texts.dtype != pl.String:
+        return isinstance(texts.dtype, pl.List | pl.Array)
+    if not texts.str.contains(r"^[\[({]").any():
         return False
-    is_list = column.values.str.contains(_LIST)
+    texts = texts.unique().str.replace_all(_NUMPY, "$1")
+    is_list = texts.str.contains(_LIST)
     # A band such as [18,30] among others is no list.
-    return is_list.all() or (not only and (is_list & column.values.str.contains("[\"']")).any())
+    return is_list.all() or (not only and (is_list & texts.str.contains("[\"']")).any())
 
 
 def items_of(cells: pl.Series, separator: str | None = None) -> pl.DataFrame:
     """A line for each value: its `cell`, its `place` there, and its `text`. Any other cell is one value."""
-    texts = exact_texts(cells)
+    texts = exact_texts(cells).str.replace_all(_NUMPY, "$1")
     text = pl.col("whole")
-    plain = pl.concat_list(text) if separator is None else text.str.split(separator)
+    plain = pl.concat_list(text) if separator is None else text.str.strip_chars("[]").str.split(separator)
     distinct = texts.unique().drop_nulls().to_frame("whole").with_columns(is_list=text.str.contains(_LIST))
     items = distinct.with_columns(text=pl.when("is_list").then(text.str.extract_all(_ITEM)).otherwise(plain))
     items = items.with_columns(place=pl.int_ranges(pl.col("text").list.len()))
@@ -53,9 +55,9 @@ def items_of(cells: pl.Series, separator: str | None = None) -> pl.DataFrame:
     return lines.select(pl.col("cell").cast(pl.Int64), "place", strip(lines["text"]))
 
 
-def as_column(name: str, texts: pl.Series) -> Column:
+def as_column(name: str, texts: pl.Series, missing: str | None = None) -> Column:
     """Texts cleaned and typed as a table's column would be."""
-    return infer_columns({name: texts.alias("")}, ReadOptions(), ",")[name]
+    return infer_columns({name: texts.alias("")}, ReadOptions(missing=missing), ",")[name]
 
 
 def _unquoted(token: str) -> str | None:

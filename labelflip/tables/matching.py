@@ -10,7 +10,7 @@ from labelflip.arrays import Bools
 from labelflip.errors import OptionsError
 from labelflip.options import Cut, Value
 from labelflip.tables.inference.numbers import bare_numbers, parse_numbers
-from labelflip.tables.inference.spelling import TRUTH, fold, strip
+from labelflip.tables.inference.spelling import TRUTH, fold, strip, translate, value_keys
 from labelflip.tables.table import Column
 from labelflip.wording import listing, quote, well_formed
 
@@ -52,6 +52,16 @@ def within(numbers: pl.Series, cut: Cut) -> Bools:
     return np.asarray(
         np.all([getattr(operator, name)(values, at) for name, at in cut.limits.items()], axis=0)
     )
+
+
+def on_side(texts: pl.Series, side: Sequence[Value] | Cut) -> pl.Series:
+    """Whether each of these answers is among the values, or within the cut. Under a cut, a word is null."""
+    distinct = texts.unique().drop_nulls()
+    if isinstance(side, Cut):
+        numbers = pl.Series([_number(text) for text in distinct], dtype=pl.Float64)
+        return translate(texts, distinct, pl.Series(within(numbers, side)).set(numbers.is_null(), None))
+    keys = value_keys(pl.concat([distinct, _texts(side)]))
+    return translate(texts, distinct, keys[: len(distinct)].is_in(keys[len(distinct) :].implode()))
 
 
 def match_labels(labels: Sequence[Value | None], classes: pl.Series) -> list[Value | None]:

@@ -106,8 +106,7 @@ def _make_table(cells: Cells, options: ReadOptions, limits: Limits) -> Table:
                 info=column.profile.info.model_copy(update={"type": kind}), describes="item"
             )
         columns[name] = column.with_profile(describes=items.describes.get(name, column.profile.describes))
-    annotations = items.annotations
-    return Table(columns, cells.dialect, lambda: annotations)
+    return Table(columns, cells.dialect, items.annotations.clone)
 
 
 def _check_cells(cells: dict[str, pl.Series], limits: Limits) -> None:

@@ -30,7 +30,7 @@ def save_table(table: Table, file: BinaryIO) -> None:
         stored.append(column.values.alias(f"values_{position}"))
         if not column.values.equals(column.cells, check_dtypes=True):
             stored.append(column.cells.alias(f"cells_{position}"))
-    if (annotations := table.read_annotations()) is not None:
+    if len(annotations := table.read_annotations()):
         by_row = annotations.with_row_index("time").group_by("row").agg(pl.all()).sort("row").drop("row")
         stored += [lists.alias(f"votes_{lists.name}") for lists in by_row]
     description = _Description(
@@ -58,10 +58,10 @@ def load_table(file: BinaryIO) -> Table:
     return Table(columns, description.dialect, cache(partial(_read_annotations, content)))
 
 
-def _read_annotations(content: bytes) -> pl.DataFrame | None:
+def _read_annotations(content: bytes) -> pl.DataFrame:
     lists = _read_columns(content, "votes")
     if not lists.width:
-        return None
+        return lists
     return lists.with_row_index("row").explode(lists.columns).sort("time").drop("time")
 
 

@@ -86,8 +86,9 @@ class Table:
     by_name: dict[str, Column]
     dialect: Dialect = PLAIN_CSV
     # For a table that came with one row per annotation, those: oldest first, with the `row` of their item,
-    # `who` made them, and their text in each column N in which they differ as `answer_N`.
-    read_annotations: Callable[[], pl.DataFrame | None] = lambda: None
+    # `who` made them, whether they are `accepted` as ground truth, and as `answer_N` their text in the Nth
+    # column, if that is the label or they differ there.
+    read_annotations: Callable[[], pl.DataFrame] = pl.DataFrame
 
     @property
     def rows(self) -> int:
@@ -111,13 +112,14 @@ class Table:
         """The named column, or an OptionsError that names the near matches."""
         return self.by_name[find_name(name, self.by_name, where)]
 
-    def votes(self, name: str, *, if_differing: bool = False) -> pl.DataFrame | None:
-        """The annotations that fill this column, as `row`, `who` and `text`. None without annotations."""
+    def votes(self, name: str) -> pl.DataFrame | None:
+        """The annotations that answer this column, as `row`, `who`, `accepted` and `text`, if any do."""
         annotations, own = self.read_annotations(), f"answer_{list(self.by_name).index(name)}"
-        if annotations is None or (if_differing and own not in annotations):
-            return None
-        column = self.by_name[name]
         if own not in annotations:
-            shared = as_text(column.cells).set(column.values.is_null(), None)
-            annotations = annotations.with_columns(shared.gather(annotations["row"]).alias(own))
-        return annotations.select("row", "who", text=own).drop_nulls("text")
+            # Where several annotations never differ, the column is no answer of theirs.
+            if len(annotations) != self.rows:
+                return None
+            column = self.by_name[name]
+            texts = as_text(column.cells).set(column.values.is_null(), None)
+            annotations = annotations.with_columns(texts.gather(annotations["row"]).alias(own))
+        return annotations.select("row", "who", "accepted", text=own).drop_nulls("text")

@@ -7,13 +7,14 @@ import numpy as np
 import polars as pl
 
 from labelflip.arrays import Ints
-from labelflip.options import FileFormat
-from labelflip.tables.answers import lists_answers, settled
+from labelflip.options import FileFormat, Label
+from labelflip.tables.answers import label_column as decided
+from labelflip.tables.answers import lists_answers
 from labelflip.tables.inference.nested import as_text
 from labelflip.tables.inference.spelling import tally
 from labelflip.tables.levels import levels_of
 from labelflip.tables.matching import require_values
-from labelflip.tables.table import PLAIN_CSV, Dialect, Table
+from labelflip.tables.table import PLAIN_CSV, Column, Dialect, Table
 
 _FORMULA = r"^(?:[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20])"
 _LONGEST_CELL = 32_767  # in a workbook
@@ -21,32 +22,45 @@ _HARMLESS = r"^ *(?:[+-]\p{Sc}?[0-9.,][0-9., \u00a0\u202f]*(?:[eE][+-]?[0-9]+)? 
 
 
 def corrected_table(
-    table: Table, label_column: str, indices: Sequence[int] | Ints | pl.Series, labels: pl.Series
+    table: Table, label_column: str | Label, indices: Sequence[int] | Ints | pl.Series, labels: pl.Series
 ) -> pl.DataFrame:
-    """The upload with `labels` in the rows at `indices`, each in its commonest spelling in that column."""
-    column, rows = table.column(label_column), np.asarray(indices, dtype=np.int64)
-    wanted = labels.unique().to_list()
-    single = settled(column) if lists_answers(column, wanted) else column
+    """The upload with `labels` in the rows at `indices`, each in its commonest spelling in that column.
+
+    A table with votes needs the job's `Label` in place of the column's name, to decide them as it did.
+    """
+    rows, wanted = np.asarray(indices, dtype=np.int64), labels.unique().to_list()
+    label = (
+        label_column
+        if isinstance(label_column, Label)
+        else Label(column=label_column, favorable=[*wanted, ""][0])
+    )
+    column = table.column(label.column)
+    is_lists = lists_answers(column, label.favorable_values)
+    single = decided(table, label) if is_lists or label is label_column else column
     levels = levels_of([single])
     # A changed row copies its cell from a row that has the new label, which suits every type of cell.
     source = np.arange(table.rows)
-    for label, code in zip(wanted, require_values(wanted, levels.values, column.name, "label"), strict=True):
+    for value, code in zip(wanted, require_values(wanted, levels.values, column.name, "label"), strict=True):
         holders = np.flatnonzero(levels.codes == code)
         cells = as_text(single.cells.gather(holders))
         spellings, counts = tally(cells)
         donor = holders[(cells == spellings[int(counts.to_numpy().argmax())]).arg_true()[0]]
-        source[rows[(labels == label).to_numpy() & (levels.codes[rows] != code)]] = donor
+        source[rows[(labels == value).to_numpy() & (levels.codes[rows] != code)]] = donor
     corrected = single.cells.gather(source)
-    if single is not column:
-        lists = _as_lists(single.values.gather(source), column.cells.dtype)
-        corrected = lists.zip_with(pl.Series(source != np.arange(table.rows)), column.cells.cast(lists.dtype))
+    if is_lists:
+        is_changed = pl.Series(source != np.arange(table.rows))
+        lists = _as_lists(single, column).gather(source)
+        corrected = (
+            lists.zip_with(is_changed, column.cells.cast(lists.dtype)) if is_changed.any() else column.cells
+        )
     return table.cells.replace_column(list(table.by_name).index(column.name), corrected.alias(column.name))
 
 
-def _as_lists(labels: pl.Series, like: pl.DataType) -> pl.Series:
+def _as_lists(single: Column, like: Column) -> pl.Series:
     """A corrected label is its row's only answer, so that nobody's vote is made up."""
-    lists = labels.reshape((-1, 1)).arr.to_list()
-    return lists.cast(pl.List(like.inner)) if isinstance(like, pl.List | pl.Array) else as_text(lists)
+    dtype, is_quoted = like.cells.dtype, as_text(like.cells).str.contains("[\"']").any()
+    lists = (single.cells if is_quoted else single.values).reshape((-1, 1)).arr.to_list()
+    return lists.cast(pl.List(dtype.inner)) if isinstance(dtype, pl.List | pl.Array) else as_text(lists)
 
 
 def write_table(

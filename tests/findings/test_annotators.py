@@ -1,6 +1,7 @@
 """Votes, and the annotators who gave them. All annotators and reviewers here are simulated."""
 
 import json
+from ast import literal_eval
 
 import numpy as np
 import polars as pl
@@ -179,3 +180,35 @@ def test_votes_survive_the_service_and_a_saved_review(served, tmp_path):
     )
     assert flagged(remote.result) == {0, 1}
     assert "Gap without them" in remote.report()
+
+
+def test_teams_that_were_given_other_items_are_not_flagged():
+    """The first team's items of group b deserve less, in a way that no feature shows."""
+    teams = [annotations(600, annotators=3, seed=seed) for seed in range(3)]
+    worse = (pl.col("group") == "b") & (pl.col("item") % 3 > 0)
+    teams[0] = teams[0].with_columns(label=pl.when(worse).then(pl.lit("remove")).otherwise("label"))
+    lines = [
+        team.with_columns(pl.col("item") + 600 * at, pl.col("annotator") + 3 * at)
+        for at, team in enumerate(teams)
+    ]
+    assert flagged(rank(pl.concat(lines)).result) == set()
+
+
+def test_someone_who_sees_one_group_alone_is_flagged_and_their_colleagues_are_not():
+    lines = annotations(annotators=5, harsh=1).filter((pl.col("annotator") > 0) | (pl.col("group") == "b"))
+    assert flagged(rank(lines).result) == {0}
+    assert flagged(rank(lines.with_columns(pl.col("annotator").replace(0, None))).result) == set()
+
+
+def test_two_annotators_lean_equally_far_from_each_other():
+    one, other = rank(annotations(annotators=2, votes=2, harsh=1)).result.annotators
+    assert one.lean == pytest.approx(-other.lean, abs=0.05)
+
+
+def test_lists_of_one_answer_in_an_annotation_frame_are_corrected():
+    lines = HARSH.with_columns(label="['" + pl.col("label") + "']")
+    for frame in (lines, lines.to_pandas()):
+        outcome = rank(frame)
+        assert [*map(literal_eval, outcome.corrected(9)["label"])] == [
+            [each] for each in rank(HARSH).corrected(9)["label"]
+        ]

@@ -168,10 +168,44 @@ def test_a_feature_that_gives_the_label_away_is_refused_unless_listed(leak):
     assert refusal(OptionsError, problem_of, columns).startswith('label_leak: Column "outcome"')
     assert_same_result(columns, LOANS, {}, exclude=["outcome"])
     assert names(problem_of(columns, features=["outcome"])) == ["outcome"]
-    with_errors = changed(
-        columns, approved=lambda i, label: label if i % 40 else "no" if APPROVED[i] else "yes"
+    assert "label_leak" in notices(problem_of(columns, features=["outcome"]))
+
+    def with_errors(every):
+        return changed(
+            columns, approved=lambda i, label: label if i % every else "no" if APPROVED[i] else "yes"
+        )
+
+    assert refusal(OptionsError, problem_of, with_errors(40)).startswith('label_leak: Column "outcome"')
+    assert "outcome" in names(problem_of(with_errors(10)))
+
+
+def test_one_refusal_names_every_column_that_needs_a_decision():
+    codes = [400 + i % 60 if i % 30 else "V57" for i in ROWS]
+    leaks = {
+        "rate_given": np.where(APPROVED, LOANS["rate"], np.nan),
+        "action": np.where(APPROVED, 3, [1, 5] * 120),
+    }
+    columns = (
+        LOANS | {"first": codes, "second": codes} | {name: cells.tolist() for name, cells in leaks.items()}
     )
-    assert "outcome" in names(problem_of(with_errors))
+    message = refusal(OptionsError, problem_of, columns)
+    assert all(f'Column "{name}"' in message for name in ("first", "second", *leaks))
+    assert problem_of(columns, exclude=[*leaks], categorical=["first", "second"]).objections == []
+
+
+def test_a_group_that_nearly_decides_the_label_is_measured():
+    columns = changed(
+        LOANS, approved=lambda i, label: ["no", "yes"][LOANS["sex"][i] == "Male"] if i % 20 else label
+    )
+    assert "sex" in names(problem_of(columns))
+
+
+def test_names_are_left_out_but_postcodes_are_not():
+    rows = loans(7_000)
+    given = [f"n{each}" for each in generator().zipf(1.15, 7_000) % 4_000]
+    problem = problem_of(rows | {"name": given, "postcode": [f"p{i % 900}" for i in range(7_000)]})
+    assert 1_000 < len(set(given)) < 3_500
+    assert (names(problem)[-2:], list(notices(problem))) == (["city", "postcode"], ["text_column"])
 
 
 def test_categories_that_are_pure_by_chance_are_no_leak():

@@ -166,3 +166,19 @@ def test_annotators_who_differ_on_an_items_groups_are_settled_by_vote(answers, e
     outcome = rank(lines, item_column="item", label_column="y")
     assert outcome.ranking.filter(index=0)["group"][0] == expected
     assert "group_by_vote" in {notice.code for notice in outcome.result.notices}
+
+
+def test_annotators_who_agree_on_the_side_need_not_agree_on_the_value():
+    items = FRAME.with_row_index("item").with_columns(about=np.where(MEMBER[:, 0], 50, 25))
+    lines = pl.concat(items.with_columns(pl.col("about") + off) for off in (-2, 0, 2))
+    result = rank(lines, {"privileged": {"ge": 40}}, item_column="item", label_column="y").result
+    assert (result.groups["privileged"].rows, result.rows.no_group) == (MEMBER[:, 0].sum(), 0)
+    assert "about" in result.features
+
+
+@pytest.mark.parametrize(
+    "write", [set, tuple, lambda cell: str(tuple(cell) or []), lambda cell: str(list(np.array(cell)))]
+)
+def test_sets_tuples_and_numpy_texts_are_lists(write):
+    frame = FRAME.to_pandas().assign(about=[write(cell) for cell in FRAME["about"].to_list()])
+    assert [each.rows for each in rank(frame).result.groups.values()] == MEMBER.sum(axis=0).tolist()

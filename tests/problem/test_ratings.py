@@ -73,3 +73,24 @@ def test_lists_of_ratings_are_votes_and_take_verdicts(either):
     row = int(np.argmax(STARS == 1))
     assert review.record([{"index": row, "label": "5"}]).current.flips == 1
     assert review.corrected()["y"][row].to_list() == [5]
+
+
+@pytest.mark.parametrize("as_lists", [False, True])
+def test_the_label_is_on_the_side_that_most_votes_are_on(either, as_lists):
+    votes = [[5, 4, 1], [1, 1, 4, 5, 4, 5, 1][1:], *([each] for each in STARS[2:].tolist())]
+    frame, reading = FRAME.with_columns(y=pl.Series(votes)), {}
+    if not as_lists:
+        frame, reading = (
+            frame.with_row_index("item").explode("y"),
+            {"item_column": "item", "label_column": "y"},
+        )
+    outcome = either.rank(
+        frame, label={"column": "y", "favorable": {"ge": 4}}, group={"column": "sex"}, **reading
+    )
+    assert outcome.ranking.sort("index")["label"][:2].to_list() == [4, 5]
+    assert outcome.corrected(0)["y"][:2].to_list() == (votes[:2] if as_lists else [4, 5])
+
+
+def test_a_rating_that_only_another_table_has_is_never_suggested():
+    outcome = rank(FRAME[:1_500].with_columns(pl.col("y").replace(4, 5)), {"ge": 4}, validation=FRAME[1_500:])
+    assert set(outcome.corrected(200)["y"]) == {1, 2, 3, 5}

@@ -1,6 +1,7 @@
 """A file as people save it gives what its clean twin gives, or a message that names the cause."""
 
 import gzip
+import io
 import json
 import random
 import unicodedata
@@ -36,6 +37,20 @@ LOANS = loans()
 CSV = to_csv(LOANS)
 HEADER, BODY = CSV.split("\n", 1)
 DECIMAL_COMMAS = changed(LOANS, rate=lambda _, rate: str(rate).replace(".", ","))
+
+
+MALFORMED = [
+    '[{"a":1} {"a":2},,,]',
+    '[{"a":1} {"a":2}]',
+    '[{"a":1},,{"a":2}]',
+    '[{"a":1},]',
+    '{"a":1},{"a":2}',
+]
+
+
+def feather(columns, write=pl.DataFrame.write_ipc):
+    write(pl.DataFrame(columns), file := io.BytesIO(), compression="zstd")
+    return file.getvalue()
 
 
 SHEET = [list(LOANS), *rows_of(LOANS)]
@@ -88,6 +103,12 @@ TWINS = {
     "typeset minus": changed(LOANS, rate=lambda _, n: str(n).replace("-", "\u2212")),
     "exponents": changed(LOANS, amount=lambda _, n: f"{n:E}"),
     "parquet": parquet(LOANS),
+    "feather": feather(LOANS),
+    "arrow stream": feather(LOANS, pl.DataFrame.write_ipc_stream),
+    "text as bytes": parquet(changed(LOANS, sex=lambda _, c: c.encode(), approved=lambda _, c: c.encode())),
+    "ways of saying yes": changed(
+        LOANS, approved=lambda i, c: {"yes": ["yes", "1", "True"], "no": ["no", "0", "N"]}[c][i % 3]
+    ),
     "json": json.dumps(records(LOANS), indent=2),
     "json with a byte-order mark": json.dumps(records(LOANS), ensure_ascii=False).encode("utf-8-sig"),
     "json lines": "\r\n".join(map(json.dumps, records(LOANS))) + "\n\n",
@@ -143,7 +164,8 @@ FRAMES = {
     "pandas objects": pd.DataFrame(
         changed(LOANS, age=lambda i, n: [n, str(n), Decimal(n)][i % 3]), dtype=object
     ),
-    "pandas categories": pd.DataFrame(LOANS).astype("category"),
+    "pandas categories": pd.DataFrame(LOANS).astype(dict.fromkeys(["sex", "city", "approved"], "category")),
+    "pandas bytes": pd.DataFrame(changed(LOANS, city=lambda _, c: c.encode())),
     "pandas nullable": pd.DataFrame(LOANS).convert_dtypes(),
     "pandas named index": pd.DataFrame(LOANS).set_index("sex"),
 }
@@ -170,8 +192,9 @@ def test_the_missing_option_replaces_the_markers():
     assert table.values.rows() == [("NA", None), ("FR", 2), (None, None)]
 
 
-def test_na_is_a_value_only_among_regions():
-    assert read("region,state\nEU,TX\nNA,NA\nEU,CA\n").values.row(1) == ("NA", None)
+def test_na_is_a_value_only_among_codes():
+    table = read("region,race,sex,city\nEU,W,M,Bern\nNA,NA,NA,NA\nAPAC,B,F,Rome\n")
+    assert table.values.row(1) == ("NA", "NA", None, None)
 
 
 @pytest.mark.parametrize("cell", ["1.234", "1,234"])
@@ -183,9 +206,10 @@ def test_a_number_that_reads_two_ways_needs_the_decimal_option(cell):
     assert read(content, decimal=other_mark).values["size"].to_list() == [1234, 7]
 
 
-def test_another_column_can_show_the_decimal_mark():
-    assert read("a;b\n1.234;0,5\n7;1\n").values["a"].to_list() == [1234, 7]
-    assert read("a;b\n1.234;0.5\n7;1\n").values["a"].to_list() == [1.234, 7]
+def test_no_column_takes_its_decimal_mark_from_another():
+    assert read('ticks,weight\n"1,2",5.061\n"2,3",1.499\n').values["weight"].to_list() == [5.061, 1.499]
+    for content in ("a;b\n1.234;0,5\n7;1\n", "a;b\n1.234;0.5\n7;1\n", 'a,b\n"1,234","0,5"\n7,1\n'):
+        assert refusal(TableError, read, content).startswith("ambiguous_number")
 
 
 def test_other_encodings_are_named_not_guessed():
@@ -272,8 +296,7 @@ def test_names_are_never_patterns():
         ("[]", "empty_table"),
         ("[{}, {}]", "empty_table"),
         (workbook(empty=[]), "empty_table"),
-        ("a,b, a\n1,2,3\n", 'repeated_columns: More than one column is named "a"'),
-        ('[{"a": 1, "a": 2}]', 'repeated_columns: More than one column is named "a"'),
+        ('[{"a": 1, "a": 2}]', 'repeated_columns: A JSON record has the key "a" twice'),
         ("a,b,c\n1,2,3\n\n4,5,6,7\n7,8,9\n", "uneven_row: Line 4 has 4 cells where the table has 3"),
         ("a,b,c\n1,2,3\n4,5,6\n7,8", "uneven_row: Line 4 has 2 cells"),
         ('a,b\n1,x\n2,"y\n3,z\n4,w\n', "unclosed_quote: A quoted cell on line 3"),
@@ -281,6 +304,18 @@ def test_names_are_never_patterns():
         ('{"a": 1}\n{"a": 2,}\n', "invalid_json: The JSON cannot be read at line 2"),
         ('[{"a": 1},\n{"a": 2}', "invalid_json: The JSON cannot be read at line 2"),
         ('// loans\n[{"a": 1}]', "invalid_json: The JSON cannot be read at line 1"),
+        *((text, "invalid_json") for text in MALFORMED),
+        (
+            "a b c\n" + "1 x 3\n" * 9,
+            "space_separated: The cells are separated by spaces. Give the upload option",
+        ),
+        ("% note\n\n@RELATION loans\n@data\n", "unknown_format: The file is Weka's ARFF. Save it as CSV"),
+        (b"<stata_dta><header>", "unknown_format: The file is a Stata file"),
+        (b"r\x02\x01\x00\x05\x00", "unknown_format: The file is a Stata file"),
+        (b"$FL2@(#) SPSS", "unknown_format: The file is an SPSS file"),
+        (feather(LOANS)[:-99], "damaged_file"),
+        ("id,size,ok\n1,2,5,yes\n2,3,5,no\n", "uneven_row: Line 2 has 4 cells"),
+        ("id,size, cm,ok\n1,2,yes\n2,3,no\n", "uneven_row: Line 2 has 3 cells"),
         ("[[1, 2], [3, 4]]", "not_records"),
         (pd.DataFrame(LOANS).to_json(), "not_records"),
         (parquet(LOANS)[:-9], "damaged_file"),
@@ -296,7 +331,9 @@ def test_a_bad_file_is_refused_with_its_cause(content, expected):
     assert refusal(TableError, read, content).startswith(expected)
 
 
-@pytest.mark.parametrize("twin", ["titles", "UTF-16", "json", "parquet", "xlsx", "gzip", "zip from a Mac"])
+@pytest.mark.parametrize(
+    "twin", ["titles", "UTF-16", "json", "parquet", "feather", "xlsx", "gzip", "zip from a Mac"]
+)
 def test_a_damaged_file_is_read_or_refused_but_never_crashes(twin):
     content = TWINS[twin].encode() if isinstance(TWINS[twin], str) else TWINS[twin]
     generator, refused = random.Random(0), 0

@@ -20,7 +20,7 @@ def rank(task: RankingTask) -> Ranking:
     pull = (experiment.contrast.gradient(model.tallies.soft[0]) * model.rise_by_cell).sum(axis=1)
     # Log-odds tell apart the labels that the model is all but sure of.
     against = np.where(experiment.labels, -model.log_odds, model.log_odds)
-    by_doubt = best_first(against if doubt is experiment.probability_wrong else doubt)
+    by_doubt = best_first(against if np.array_equal(doubt, experiment.probability_wrong) else doubt)
     sides = np.zeros(len(pull) + 1)
     sides[[pull.argmax(), pull.argmin()]] = 1, -1
     side, labels = (

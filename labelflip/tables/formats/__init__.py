@@ -18,7 +18,7 @@ _COLUMNAR = {"Parquet": rb"PAR1[^0-9A-Za-z]", "Arrow": rb"ARROW1\0|\xff{4}"}
 _OTHERS = {
     rb"\xd0\xcf\x11\xe0": "an xls workbook, or has a password. Save it as plain xlsx or CSV",
     rb"(?i)(\s|%.*\n)*@relation\s": "Weka's ARFF. Save it as CSV, in Weka or with scipy.io.arff.loadarff",
-    rb"<stata_dta>|[n-s][\x01\x02]\x01\x00": "a Stata file. Save it as CSV, in Stata or with pandas.read_stata",
+    rb"<stata_dta>|[n-s][\x01\x02]\x01\x00": "a Stata file. Save it as CSV, in Stata or with pandas",
     rb"\$FL[23]": "an SPSS file. Save it as CSV, in SPSS or with pandas.read_spss",
     rb"\0{12}\xc2\xea|HEADER RECORD\*{7}": "a SAS file. Save it as CSV, with PROC EXPORT or pandas.read_sas",
     rb"(RD[XA][23]\n)?X\n\0\0\0[\x02\x03]": "R's own format. Save it as CSV, with write.csv",

@@ -72,7 +72,10 @@ def _parquet(path: Path, limits: Limits) -> tuple[pa.Schema, list[pl.Series]]:
         check_bytes(sum(chunk.total_uncompressed_size for chunk in chunks), limits)
         check_shape(0, 0, limits, vector_cells=sum(chunk.num_values for chunk in chunks))
         file.seek(0)
-        is_plain = all(not field.metadata and _plain(field.type) == field.type for field in schema)
+        is_plain = all(
+            b"ARROW:extension:name" not in (field.metadata or {}) and _plain(field.type) == field.type
+            for field in schema
+        )
         if is_plain and len(set(schema.names)) == len(schema):  # Polars holds a repeated text only once.
             return schema, pl.read_parquet(file).get_columns()
         return schema, [*map(from_arrow, pq.ParquetFile(file).read().columns)]

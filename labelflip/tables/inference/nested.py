@@ -81,6 +81,8 @@ def series_of(values: Sequence[Any]) -> pl.Series:
 def _text(value: Any) -> str | None:
     if value is None:
         return None
+    if isinstance(value, set | frozenset):
+        value = sorted(value, key=str)
     if isinstance(value, bool | dict | list | tuple | np.ndarray):
         value = json_text(value)
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else well_formed(str(value))

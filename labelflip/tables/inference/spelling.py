@@ -40,6 +40,12 @@ def value_keys(texts: pl.Series) -> pl.Series:
     return keys.replace_strict(TRUTH).cast(pl.String) if keys.is_in(list(TRUTH)).all() else keys
 
 
+def keys_of(cells: pl.Series) -> pl.Series:
+    """The same for a column's cells, however often they repeat."""
+    distinct = cells.unique().drop_nulls()
+    return translate(cells, distinct, value_keys(distinct))
+
+
 def is_marker(texts: pl.Series, markers: Collection[str]) -> pl.Series:
     """Which texts are among these lower-case markers, in any case."""
     return texts.str.to_lowercase().is_in(list(markers))

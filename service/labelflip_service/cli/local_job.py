@@ -52,7 +52,7 @@ def run_local_job(
     if path := arguments.corrected:
         try:
             top = ranking.head(flips_to_make(result.stop, len(ranking), arguments.flips, "--flips"))
-            frame = corrected_table(inputs.table, options.label.column, top["index"], top["suggested_label"])
+            frame = corrected_table(inputs.table, options.label, top["index"], top["suggested_label"])
             writers[path] = _writer(path, frame, inputs.table.dialect, bool(arguments.spreadsheet))
         except LabelflipError as error:
             refusal = OptionsError(error.code, f"{path} was not written. {error}")

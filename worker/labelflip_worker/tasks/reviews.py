@@ -15,6 +15,7 @@ from labelflip.review.audit import Draws
 from labelflip.review.batches import Offer, make_offer
 from labelflip.review.sheets import write_sheet
 from labelflip.review.summary import summarise
+from labelflip.tables.answers import label_column
 from labelflip.tables.store import save_table
 from labelflip.tables.table import Table
 from labelflip.wire import ReviewRequest, SheetQuery
@@ -41,7 +42,8 @@ def make_roster(files: Files, request: ReviewRequest, limits: Limits) -> bytes:
     """The id and label columns, with which the API checks verdicts. Raises InputError for a bad request."""
     stored_problem(files, request, limits).checked()
     table, file = stored_table(files, request.dataset_id), BytesIO()
-    columns = [table.column(name) for name in (request.label.column, request.id_column) if name is not None]
+    ids = [] if request.id_column is None else [table.column(request.id_column)]
+    columns = [label_column(table, request.label), *ids]
     save_table(Table({column.name: column for column in columns}), file)
     return file.getvalue()
 

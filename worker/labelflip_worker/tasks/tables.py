@@ -43,7 +43,7 @@ def export_corrected(
 ) -> None:
     """Writes the request's dataset to `target`, with these labels in the rows at these indices."""
     table = stored_table(files, request.dataset_id)
-    frame = corrected_table(table, request.label.column, indices, labels)
+    frame = corrected_table(table, request.label, indices, labels)
     with target.open("wb") as file:
         write_table(frame, file, query.format, for_spreadsheet=query.spreadsheet, dialect=table.dialect)
 

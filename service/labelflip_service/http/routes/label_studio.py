@@ -146,7 +146,7 @@ async def receive_export(
 
 
 def _review_of_tasks(store: Store, tenant: str, review_id: str) -> owned.StoredRow:
-    review = reviews.get_review(store, tenant, review_id)
+    review = reviews.get_review(store, tenant, review_id, with_result=True)
     label_studio.check_keyed_by_task(reviewing.request_of(review), review.result_json)
     return review
 
