@@ -78,9 +78,8 @@ class Panel:
             fitted = np.random.default_rng(0).choice(fitted, _FITTED_VOTES, replace=False)
         sample = np.hstack([known[fitted], groups[fitted].toarray()])
         prior = np.full(sample.shape[1], _PRIOR_SPREAD), np.zeros(sample.shape[1])
-        weights, by_group = np.split(
-            posterior(sample, votes.favorable[fitted] * 1.0, *prior)[0], [known.shape[1]]
-        )
+        found = posterior(sample, votes.favorable[fitted] * 1.0, *prior)[0] if len(fitted) else prior[1]
+        weights, by_group = np.split(found, [known.shape[1]])
         expected = sigmoid(known @ weights + groups @ by_group)
         hints = sigmoid(
             np.array([columns(others - 1, lead - each) @ weights for each in (-1, 1)]) + groups @ by_group

@@ -4,22 +4,27 @@ import re
 from collections.abc import Collection
 from typing import Literal
 
+import polars as pl
+
 from labelflip.errors import OptionsError
 from labelflip.options import ProblemOptions
 from labelflip.results import Notice
 from labelflip.tables.answers import annotator_column
+from labelflip.tables.inference.numbers import FEW_NUMBERS
 from labelflip.tables.table import Column, Table
 from labelflip.wording import listing, quote
 
 Use = Literal["number", "category", "vector", "text", "groups"]
 
+_SERIAL_DAYS = 36_526, 49_310  # the years 2000 to 2034
 _WHY_UNUSED = {
-    "constant_column": "it has the same value, or none, in every row",
+    "constant_column": "it has the same value, or none, in all rows or all but one",
     "date_column": "it holds dates or times. To use it, add a column with a number such as an age in days",
     "id_column": "it looks like a row counter or an id. To use it anyway, list it in features",
     "text_column": "it holds free text, names or ids. To use it, list it in text or in categorical",
     "list_column": "its cells are not lists of numbers of one length. To use it, make them so",
     "annotation_column": "it differs between an item's annotations. To use it anyway, list it in features",
+    "serial_dates": "it looks like a spreadsheet's dates as numbers. To use it anyway, list it in features",
     "label_copy": "it has the name of the label. To use it anyway, list it in features",
 }
 
@@ -105,7 +110,7 @@ def _about_repeats(table: Table) -> list[Notice]:
 
 def _why_unused(column: Column, label: str, *, is_listed: bool, is_typed: bool) -> str | None:
     info = column.profile.info
-    if info.distinct + (info.missing > 0) <= 1:
+    if info.distinct + (info.missing > 0) <= 1 or column.values.count() == 1:
         return "constant_column"
     if is_typed:
         return None
@@ -115,6 +120,12 @@ def _why_unused(column: Column, label: str, *, is_listed: bool, is_typed: bool) 
         return "list_column" if str(info.examples[0]).startswith("[") else "text_column"
     if is_listed:
         return None
+    if (
+        column.values.dtype == pl.Int64
+        and info.distinct > FEW_NUMBERS
+        and column.values.is_between(*_SERIAL_DAYS).all()
+    ):
+        return "serial_dates"
     if _stem(column.name) == label:
         return "label_copy"
     return {"item": None, "annotation": "annotation_column"}.get(column.profile.describes, "id_column")

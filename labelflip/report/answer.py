@@ -60,16 +60,17 @@ def job_answer(result: Result, options: RankOptions) -> str:
 
 def caveats(result: Result | ReviewResult) -> str:
     """Sentences on rows that the figures leave out, or are too few for. Each has a space before it."""
-    alone = result.rows.no_group
-    said = (
-        [f"{counted(alone, 'row')} {'is' if alone == 1 else 'are'} in no group, and so in no rate."]
-        if alone
-        else []
-    )
-    return "".join(
-        f" {each}"
-        for each in (*said, *(each.message for each in result.notices if each.code == "few_test_rows"))
-    )
+    rows = {
+        "no label, and so no part in this": result.rows.left_out,
+        "no group, and so no part in any rate": result.rows.no_group,
+    }
+    said = [
+        f"{counted(count, 'row')} {'has' if count == 1 else 'have'} {what}."
+        for what, count in rows.items()
+        if count
+    ]
+    said += [each.message for each in result.notices if each.code == "few_test_rows"]
+    return "".join(f" {each}" for each in said)
 
 
 def _outcome(result: Result, options: RankOptions) -> str:

@@ -41,6 +41,8 @@ def generator():
 UNUSED = {
     "empty": ("constant_column", [""] * 240),
     "constant": ("constant_column", ["EUR"] * 240),
+    "remarks": ("constant_column", ["checked", *[""] * 239]),
+    "applied": ("serial_dates", [45_292 + i % 90 for i in ROWS]),
     "counter": ("id_column", list(ROWS)),
     "shuffled": ("id_column", (generator().permutation(240) + 1_000).tolist()),
     "account": ("id_column", generator().integers(10**9, 10**10, 240).tolist()),

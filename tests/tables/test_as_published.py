@@ -168,7 +168,7 @@ def test_na_is_a_group_among_codes_but_never_a_grade_and_rows_in_no_group_are_co
         group={"column": "race"},
     )
     assert (outcome.result.groups["NA"].rows, outcome.result.rows.left_out) == (80, 10)
-    assert "40 rows are in no group" in str(outcome)
+    assert "40 rows have no group" in str(outcome)
 
 
 def flat_rows():
