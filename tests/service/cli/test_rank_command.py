@@ -124,7 +124,7 @@ def test_other_tables_and_reading_options(command):
         (f"rank loans.csv {LABEL}", 2, "--group is required"),
         (f"rank loans.csv {LABEL} --privileged male", 2, "give either --group or --groups"),
         (f"{RANK} --max-accuracy-loss 0.1", 2, "--max-accuracy-loss needs the --method fewest_flips"),
-        (f"{RANK} --protected-gt 1 --protected-lt 2", 2, "--protected-gt, --protected-lt: give exactly one"),
+        (f"{RANK} --protected-gt 1 --protected-ge 2", 2, "--protected-gt, --protected-ge: give gt or ge"),
         (f"rank absent.csv {LABEL} --group gender", 2, "no such file"),
         (f"rank . {LABEL} --group gender", 2, "not a regular file"),
         (f"{RANK} --group housing", 2, "--group is given more than once"),
