@@ -134,6 +134,11 @@ class Experiment:
         """Whether the learner has `influence`, and refits that cost next to nothing."""
         return isinstance(self.learner, LogisticLearner)
 
+    @property
+    def refits_in_bulk(self) -> bool:
+        """Whether several refits together cost little more than one."""
+        return isinstance(self.learner, LogisticLearner) and self.learner.objective.design.is_dense
+
     @cached_property
     def guide(self) -> "Experiment":
         """This experiment or, if its learner has no `influence`, the same with the logistic regression."""
@@ -159,10 +164,10 @@ class Experiment:
         steering = self.validation
         return steering.tally(self.learner.probabilities(self.labels, steering.rows, left_out)[:, 1])
 
-    def walk(self, order: Ints) -> Walk:
+    def walk(self, order: Ints, *, is_for_chart: bool = False) -> Walk:
         """Refits with the first labels of this order flipped: in batches, if the learner can do that."""
         if isinstance(self.learner, LogisticLearner):
-            return BatchedWalk(self.learner, order, self.evaluations)
+            return BatchedWalk(self.learner, order, self.evaluations, is_for_chart=is_for_chart)
         return lambda counts: (([count], self.tallies(order[:count])) for count in counts)
 
     @cached_property

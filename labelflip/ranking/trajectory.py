@@ -32,7 +32,7 @@ class FlipCurve:
         loss = options.max_accuracy_loss
         self._min_accuracy = 0.0 if loss is None else self.points[0].validation.accuracy - loss - 1e-12
         # On a small table, a wider block of refits costs hardly more.
-        self._probes = 2 if experiment.learner.is_large else 7
+        self._probes = 2 if experiment.learner.is_large and not experiment.refits_in_bulk else 7
         self._walk = experiment.walk(self.order)
 
     def _visit(self, counts: Iterable[int]) -> None:
@@ -46,7 +46,7 @@ class FlipCurve:
         is_large, known = self.experiment.learner.is_large, len(self.points)
 
         def walk(stretch: list[int]) -> None:
-            for block, tallies in self.experiment.walk(self.order)(stretch):
+            for block, tallies in self.experiment.walk(self.order, is_for_chart=True)(stretch):
                 self.points.update(zip(block, self.experiment.points(block, tallies), strict=True))
                 advance((len(self.points) - known) / len(wanted))
 

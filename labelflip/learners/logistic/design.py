@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import combinations
+from itertools import combinations, pairwise
 from math import ceil
 
 import numpy as np
@@ -10,9 +10,10 @@ from scipy.sparse import csr_array
 
 from labelflip.arrays import Floats, Ints, Sparse
 
-_SLICE_ROWS = 24_000
-_NARROW = 24
+_SLICE_ROWS, _SLICE_CELLS, _LEAST_SLICE_ROWS = 24_000, 1_000_000, 1_000
+_NARROW, _MANY_NUMBERS, _LONG_TAIL = 24, 200, 1_200
 _CELLS_PER_ROW = 8
+_SMALL_PRODUCT = 800_000  # multiplications
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Design:
     lookup: Sparse  # (rows, combinations)
     levels: Sparse  # (combinations, sparse columns)
     bundles: tuple[int, ...] = ()  # the bounds of each one's combinations, if `lookup` holds nothing else
+    categories: tuple[int, ...] = ()  # the bounds of each one's columns in `levels`
 
     @property
     def rows(self) -> int:
@@ -42,9 +44,19 @@ class Design:
         return int(self.dense.size + self.lookup.nnz)
 
     @property
-    def is_wide(self) -> bool:
-        """Whether a Hessian costs as much as hundreds of products in a block."""
-        return bool(self.dense.shape[1] > 200 or self.width > 1_500)
+    def is_dense(self) -> bool:
+        """Whether it is so many numbers that a Hessian costs as much as a hundred products in a block."""
+        return bool(self.dense.shape[1] > _MANY_NUMBERS)
+
+    @property
+    def has_long_tail(self) -> bool:
+        """Whether it has too many sparse columns for a whole Hessian to pay."""
+        return bool(self.levels.shape[1] >= _LONG_TAIL)
+
+    @cached_property
+    def category_spans(self) -> list[slice]:
+        """The columns of X that each sparse category takes."""
+        return [slice(*ends) for ends in pairwise(self.dense.shape[1] + bound for bound in self.categories)]
 
     @cached_property
     def _has_sparse(self) -> bool:
@@ -61,7 +73,8 @@ class Design:
     @cached_property
     def slices(self) -> list[tuple[slice, "Design"]]:
         """X in equal runs of rows, whose temporaries stay in the processor's cache."""
-        size = ceil(self.rows / ceil(self.rows / _SLICE_ROWS))
+        most = min(_SLICE_ROWS, max(_SLICE_CELLS // self.dense.shape[1], _LEAST_SLICE_ROWS))
+        size = ceil(self.rows / ceil(self.rows / most))
         spans = [slice(start, start + size) for start in range(0, self.rows, size)]
         parts = [(span, self.take(span)) for span in spans]
         if self.dense.shape[1] > _NARROW:
@@ -79,18 +92,42 @@ class Design:
     def times(self, coefficients: Floats) -> Floats:
         """X @ coefficients, for one column of coefficients or several."""
         split = self.dense.shape[1]
-        product: Floats = self.dense @ coefficients[:split]
+        if (tiles := self._tiles(coefficients)) is None:
+            product: Floats = self.dense @ coefficients[:split]
+        else:
+            product = np.vstack(
+                [(each @ coefficients[:split]).reshape(-1, coefficients.shape[1]) for each in tiles]
+            )
         if self._has_sparse:
             product += _product(self.lookup, _product(self.levels, coefficients[split:]))
         return product
 
     def transposed_times(self, values: Floats) -> Floats:
         """X' @ values, for one column of values or several."""
-        # Unlike @, np.dot releases the GIL even when its result is small.
-        product: Floats = np.dot(self.dense.T, values)
+        if (tiles := self._tiles(values)) is None:
+            # Unlike @, np.dot releases the GIL even when its result is small.
+            product: Floats = np.dot(self.dense.T, values)
+        else:
+            (tiled, rest), end = tiles, self.rows - len(tiles[1])
+            product = (tiled.mT @ values[:end].reshape(*tiled.shape[:2], -1)).sum(axis=0) + rest.T @ values[
+                end:
+            ]
         if not self._has_sparse:
             return product
         return np.concatenate([product, self._sparse_transposed_times(values)])
+
+    def _tiles(self, other: Floats) -> tuple[Floats, Floats] | None:
+        """The dense rows in a stack of equal tiles, and those left over, if that speeds a product with `other`.
+
+        BLAS first copies a large matrix into its own layout, which takes longer than multiplying it by a few
+        columns. It multiplies small ones where they lie.
+        """
+        split, columns = self.dense.shape[1], other.size // len(other)
+        size = _SMALL_PRODUCT // max(split * columns, 1) // 8 * 8
+        if split <= _NARROW or columns < 2 or not 8 < size < self.rows or not self.dense.flags.c_contiguous:
+            return None
+        end = self.rows // size * size
+        return self.dense[:end].reshape(-1, size, split), self.dense[end:]
 
     def weighted_sums(self, weights: Sparse) -> Floats:
         """(weights @ X)', of shape (width, sums), at a cost that follows the weights' entries."""
@@ -115,6 +152,26 @@ class Design:
             gram[:split, split:] = gram[split:, :split].T
             gram[split:, split:] = self._sparse_gram(weights)
         return gram
+
+    def gram_columns(self, weights: Floats, columns: Ints) -> Floats:
+        """These ascending columns of `gram`, which start with all the dense ones."""
+        split = self.dense.shape[1]
+        picked = self._sparse[:, columns[split:] - split]
+        by_dense = sum(part.transposed_times(part.dense * weights[span, None]) for span, part in self.slices)
+        by_sparse = self.weighted_sums(scale_columns(picked.T.tocsr(), weights))
+        return np.hstack([by_dense, by_sparse])
+
+    def gram_diagonal(self, weights: Floats) -> Floats:
+        """The diagonal of `gram`."""
+        sparse = self._sparse
+        squares = np.bincount(
+            sparse.indices, sparse.data**2 * np.repeat(weights, np.diff(sparse.indptr)), sparse.shape[1]
+        )
+        return np.append(np.einsum("i,ij,ij->j", weights, self.dense, self.dense), squares)
+
+    @cached_property
+    def _sparse(self) -> Sparse:
+        return self.lookup @ self.levels
 
     def _sparse_gram(self, weights: Floats) -> Floats:
         sizes = np.diff(self.bundles)

@@ -32,6 +32,7 @@ class Encoder:
     lookup: Sparse
     levels: Sparse
     bundles: tuple[int, ...]
+    categories: tuple[int, ...]
 
     @classmethod
     def of(cls, features: Sequence[Feature], rows: int) -> "Encoder":
@@ -51,7 +52,8 @@ class Encoder:
         dense_levels = np.inf if is_small else 3 if is_wide else 0
         dense = [category for category in categories if len(category.levels) <= dense_levels]
         sparse = [category for category in categories if len(category.levels) > dense_levels]
-        return cls(pattern, first, numbers, sparse_numbers, dense, *_bundle(sparse, first))
+        bounds = tuple(np.cumsum([0, *(len(category.levels) for category in sparse)]).tolist())
+        return cls(pattern, first, numbers, sparse_numbers, dense, *_bundle(sparse, first), bounds)
 
     def design(self, train: Bools) -> Design:
         """The distinct rows, with numbers standardised by the `train` rows."""
@@ -63,13 +65,15 @@ class Encoder:
             columns.append(category.codes[self.first, None] == np.arange(len(category.levels)))
         dense = np.concatenate(columns, axis=1, out=np.empty((count, sum(c.shape[1] for c in columns))))
         if not self.sparse_numbers:
-            return Design(dense, self.lookup, self.levels, self.bundles)
+            return Design(dense, self.lookup, self.levels, self.bundles, self.categories)
         # These are scaled but not centred: the unpenalised intercept absorbs the shift exactly.
         scaled = _sparse_columns([values[self.first] for values in self.sparse_numbers])
         spreads = np.array([values[train].std() or 1.0 for values in self.sparse_numbers])
         scaled.data /= spreads[scaled.indices]
         lookup = csr_array(hstack([self.lookup, scaled], format="csr"))
-        return Design(dense, lookup, csr_array(block_diag([self.levels, eye_array(len(spreads))])))
+        return Design(
+            dense, lookup, csr_array(block_diag([self.levels, eye_array(len(spreads))])), (), self.categories
+        )
 
 
 def numeric_features(features: Sequence[Feature], train: Bools) -> "Floats | Sparse":

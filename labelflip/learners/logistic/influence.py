@@ -87,4 +87,4 @@ class Influence:
         starts = np.searchsorted(subgroup, np.arange(len(members) + 1))
         entries = (variance[row], self.learner.pattern[rows[row]], starts)
         sums = design.weighted_sums(csr_array(entries, shape=(len(members), design.rows)))
-        return np.asarray(((self.fit.curvature.whiten @ sums) ** 2).sum(axis=0))
+        return np.asarray((sums * self.fit.curvature.solve(sums)).sum(axis=0))

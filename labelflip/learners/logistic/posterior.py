@@ -15,4 +15,4 @@ def posterior(columns: Floats, outcomes: Floats, spreads: Floats, centre: Floats
     objective = Objective(design, np.ones(len(outcomes)), spreads**-2.0)
     # Moving a prior's centre adds a linear term to the objective, just as labels do.
     found = fit(objective, outcomes @ columns + objective.penalty * centre)
-    return found.theta, found.curvature.whiten
+    return found.theta, found.curvature.whiten(np.eye(len(spreads)))

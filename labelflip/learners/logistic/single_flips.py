@@ -13,12 +13,13 @@ steering row in the contrast. Then:
 Where leverage is so high that no series can be trusted, the row is always refitted, and closely.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from labelflip.arrays import Bools, Floats, Ints, slope
 from labelflip.fairness.metrics import Contrast
+from labelflip.learners.logistic.curvature import WholeCurvature
 from labelflip.learners.logistic.design import Design
 from labelflip.learners.logistic.influence import Influence
 from labelflip.learners.logistic.solver import CONVERGED, problems_per_block, refit
@@ -47,6 +48,9 @@ def refit_effects(
 
     `tolerance` is in units of the 99th percentile of the effects' sizes.
     """
+    if not isinstance(model.fit.curvature, WholeCurvature):  # The series needs every entry of the inverse.
+        whole = WholeCurvature.at(model.learner.objective, model.fit.theta)
+        model = replace(model, fit=replace(model.fit, curvature=whole))
     flips, twin = model.learner.twins(rows)
     patterns, at = np.unique(model.learner.pattern[flips], return_inverse=True)
     series = _expand(model, contrast, patterns, part_of(advance, 0, 0.2))
@@ -86,7 +90,8 @@ def _refit(
 
 
 def _expand(model: Influence, contrast: Contrast, patterns: Ints, advance: OnFraction) -> _Series:
-    learner, theta, whiten = model.learner, model.fit.theta, model.fit.curvature.whiten
+    assert isinstance(model.fit.curvature, WholeCurvature)
+    learner, theta, whiten = model.learner, model.fit.theta, model.fit.curvature.root
     validation = learner.tallier(model.steering)
     train = learner.objective.design
     counts = learner.objective.counts

@@ -9,53 +9,19 @@ square root of its leverage.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg.lapack import dtrtri
 
 from labelflip.arrays import Bools, Floats, Ints
-from labelflip.errors import ModelError
+from labelflip.learners.logistic.curvature import Curvature, curvature_at, not_converged
 from labelflip.learners.logistic.objective import Objective
 
 CONVERGED = 1e-5
 
-_SMALL_MATRIX = 100
 _MEMORY = 6
 _SHARED_PASSES = 30
 _WARM_PASSES = 20
 _PASSES_PER_HESSIAN = 12
 _QUASI_NEWTON_HESSIANS = 5
 _MAX_HESSIANS = 200
-
-
-@dataclass(frozen=True)
-class Curvature:
-    """A factorised Hessian: H^-1 = whiten' whiten."""
-
-    whiten: Floats
-
-    @classmethod
-    def at(cls, objective: Objective, theta: Floats) -> "Curvature":
-        """Raises ModelError if the Hessian at these coefficients cannot be factorised."""
-        hessian = objective.hessian(theta)
-        hessian[0, 0] += 1e-14  # The intercept has no penalty, and no curvature where every row is certain.
-        try:
-            return cls(_invert_lower(np.linalg.cholesky(hessian)))
-        except np.linalg.LinAlgError:
-            raise _not_converged() from None
-
-    def solve(self, vectors: Floats) -> Floats:
-        """The inverse-Hessian product H^-1 vectors."""
-        return self.whiten.T @ (self.whiten @ vectors)
-
-
-def _invert_lower(lower: Floats) -> Floats:
-    """In place, by halves. On a large matrix, SciPy's routine would hold the GIL for too long."""
-    if len(lower) <= _SMALL_MATRIX:
-        lower[:] = dtrtri(lower, lower=1)[0]
-    else:
-        half = len(lower) // 2
-        first, second = _invert_lower(lower[:half, :half]), _invert_lower(lower[half:, half:])
-        lower[half:, :half] = -second @ (lower[half:, :half] @ first)
-    return lower
 
 
 @dataclass(frozen=True)
@@ -71,9 +37,9 @@ def fit(objective: Objective, label_sums: Floats, tolerance: float = CONVERGED /
     theta[0] = np.log((label_sums[0] + 0.5) / (objective.counts.sum() - label_sums[0] + 0.5))
     passes, was_converged = _PASSES_PER_HESSIAN * _patience(objective), False
     for number in range(_MAX_HESSIANS):
-        curvature = Curvature.at(objective, theta)
+        curvature = curvature_at(objective, theta)
         # Near separation, L-BFGS can zigzag where plain damped Newton steps get through.
-        memory = _MEMORY if number < _QUASI_NEWTON_HESSIANS else 0
+        memory = _MEMORY if number < _QUASI_NEWTON_HESSIANS or not curvature.is_exact else 0
         thetas, converged = _descend(
             objective, label_sums[:, None], theta, curvature, tolerance, passes, memory
         )
@@ -81,7 +47,7 @@ def fit(objective: Objective, label_sums: Floats, tolerance: float = CONVERGED /
         if was_converged and converged[0]:
             return Fit(theta, label_sums, curvature)
         was_converged = converged[0]
-    raise _not_converged()
+    raise not_converged()
 
 
 def refit(
@@ -92,7 +58,7 @@ def refit(
         objective, label_sums, near.theta, near.curvature, tolerance, _SHARED_PASSES * _patience(objective)
     )
     for column in np.flatnonzero(~converged):
-        own = Fit(thetas[:, column], label_sums[:, column], Curvature.at(objective, thetas[:, column]))
+        own = Fit(thetas[:, column], label_sums[:, column], curvature_at(objective, thetas[:, column]))
         thetas[:, column] = move(objective, own.label_sums, own).theta
     return thetas
 
@@ -106,17 +72,17 @@ def move(objective: Objective, label_sums: Floats, near: Fit, tolerance: float =
     if not converged[0]:
         # A saturated model has no curvature to go by, and is a worse start than none.
         return fit(objective, label_sums, tolerance)
-    return Fit(thetas[:, 0], label_sums, Curvature.at(objective, thetas[:, 0]))
+    return Fit(thetas[:, 0], label_sums, curvature_at(objective, thetas[:, 0]))
 
 
 def problems_per_block(objective: Objective) -> int:
     """How many refits to solve together: enough to spread the cost of reading X, and of Python."""
     design = objective.design
-    return 32 if design.rows < 4_000 or design.is_wide else 16 if design.rows < 16_000 else 8
+    return 32 if design.rows < 4_000 else 16 if design.rows < 16_000 or design.is_dense else 8
 
 
 def _patience(objective: Objective) -> int:
-    return 5 if objective.design.is_wide else 1
+    return 5 if objective.design.is_dense or objective.design.has_long_tail else 1
 
 
 def _descend(
@@ -129,7 +95,6 @@ def _descend(
     memory: int = _MEMORY,
 ) -> tuple[Floats, Bools]:
     """Each column's last iterate, and whether it converged. Columns drop out as they do."""
-    whiten = curvature.whiten
     count = label_sums.shape[1]
     theta = np.repeat(start[:, None], count, axis=1)
     answer, converged = np.empty_like(theta), np.zeros(count, dtype=bool)
@@ -139,7 +104,7 @@ def _descend(
     # The objective is linear in the label sums, so one evaluation serves every column at the shared start.
     value, gradient = objective.evaluate(theta[:, :1], label_sums[:, :1])
     shifts = label_sums - label_sums[:, :1]
-    value, gradient = value - start @ shifts, whiten @ (gradient - shifts)
+    value, gradient = value - start @ shifts, curvature.whiten(gradient - shifts)
     history: list[tuple[Floats, Floats, Floats]] = []
     for _ in range(passes):
         direction = _quasi_newton(gradient, history)
@@ -147,7 +112,7 @@ def _descend(
         done = np.maximum(promised, _dots(gradient, gradient)) <= enough
         if done.any():
             # The last Newton step is free, and Retrain's error bound counts on it.
-            answer[:, columns[done]] = theta[:, done] - whiten.T @ gradient[:, done]
+            answer[:, columns[done]] = theta[:, done] - curvature.unwhiten(gradient[:, done])
             converged[columns[done]] = True
             if done.all():
                 return answer, converged
@@ -160,9 +125,9 @@ def _descend(
             history = [(s.take(rest, axis=1), y.take(rest, axis=1), w[rest]) for s, y, w in history]
 
         step = direction * -length
-        trial = theta + whiten.T @ step
+        trial = theta + curvature.unwhiten(step)
         trial_value, trial_gradient = objective.evaluate(trial, label_sums)
-        trial_gradient = whiten @ trial_gradient
+        trial_gradient = curvature.whiten(trial_gradient)
         change = trial_gradient - gradient
         bend = _dots(step, change)
         rounding = 1e3 * objective.resolution + 1e-12 * np.abs(value)
@@ -199,11 +164,3 @@ def _quasi_newton(gradient: Floats, history: list[tuple[Floats, Floats, Floats]]
 def _dots(left: Floats, right: Floats) -> Floats:
     dots: Floats = np.einsum("ij,ij->j", left, right)
     return dots
-
-
-def _not_converged() -> ModelError:
-    return ModelError(
-        "not_converged",
-        "The model did not converge, which happens when the features nearly separate the labels. "
-        "Lower model.C for a stronger penalty.",
-    )

@@ -8,22 +8,31 @@ import numpy as np
 from labelflip.arrays import Floats, Ints
 from labelflip.fairness.evaluation import Evaluation, Tallies
 from labelflip.learners.logistic.learner import LogisticLearner
-from labelflip.learners.logistic.solver import Fit, move, problems_per_block, refit
+from labelflip.learners.logistic.solver import CONVERGED, Fit, move, problems_per_block, refit
 
 # Once this share of the labels has been flipped since the last Hessian, a new one saves more than it costs.
-# Wider blocks pay on a small table, where the cost is mostly Python's, and on a wide one. Both shares affect
+# Wider blocks pay on a small table, where the cost is mostly Python's, and on a wide one. The shares affect
 # only the time, which `benchmarks.speed imp_if shapes` shows.
-_REACH, _LONG_REACH = 0.012, 0.08
+_REACH, _LONG_REACH, _DENSE_REACH = 0.012, 0.08, 0.2
+# On a wide or long table, this leaves the soft gap within 1e-6 and spares a third of the passes.
+_CHARTED, _MANY_ROWS = 1e-3, 100_000
 _ROUGH = 1.0  # The model in the middle of a block only has to give a Hessian.
 
 
 class BatchedWalk:
-    def __init__(self, learner: LogisticLearner, order: Ints, evaluations: list[Evaluation]) -> None:
+    def __init__(
+        self, learner: LogisticLearner, order: Ints, evaluations: list[Evaluation], *, is_for_chart: bool
+    ) -> None:
         self._learner, self._order = learner, order
         self._talliers = [learner.tallier(evaluation) for evaluation in evaluations]
         design = learner.objective.design
-        self._reach = len(order) * (_LONG_REACH if design.rows < 10_000 or design.is_wide else _REACH)
+        is_wide = design.is_dense or design.has_long_tail
+        reach = (
+            _DENSE_REACH if design.is_dense else _LONG_REACH if design.rows < 10_000 or is_wide else _REACH
+        )
+        self._reach = len(order) * reach
         self._near, self._hessian_count = learner.baseline, 0
+        self._tolerance = _CHARTED if is_for_chart and (is_wide or len(order) > _MANY_ROWS) else CONVERGED
 
     def __call__(self, counts: list[int]) -> Iterator[tuple[list[int], list[Tallies]]]:
         size, start = problems_per_block(self._learner.objective), 0
@@ -42,6 +51,6 @@ class BatchedWalk:
         if abs(counts[middle] - self._hessian_count) > self._reach:
             self._near = move(learner.objective, label_sums[:, middle], self._near, tolerance=_ROUGH)
             self._hessian_count = counts[middle]
-        thetas = refit(learner.objective, label_sums, self._near)
+        thetas = refit(learner.objective, label_sums, self._near, self._tolerance)
         self._near = Fit(thetas[:, middle], label_sums[:, middle], self._near.curvature)
         return thetas
