@@ -6,6 +6,7 @@ from labelflip.fairness.cells import MIN_GROUP_ROWS
 from labelflip.fairness.goal import MAX_ACCURACY_LOSS, Goal
 from labelflip.learners.experiment import Experiment
 from labelflip.options import RankOptions
+from labelflip.problem.leaks import LEAK
 from labelflip.results import AboutVotes, CarryOver, Figures, Holdout, Notice, Point, SideEffects, Stop
 from labelflip.wording import listing, shorten
 
@@ -38,6 +39,13 @@ def about_baseline(experiment: Experiment) -> Iterator[Notice]:
             code="privileged_worse_off",
             message=f"The group declared as privileged is the worse off (gap {figures.gap:+.3f}). "
             "The ranking works to close the gap all the same.",
+        )
+    guessing = experiment.validation.totals.sum(axis=0).min() / len(experiment.validation.rows)
+    if 1 - figures.accuracy < (1 - LEAK) * guessing:
+        yield Notice(
+            code="near_perfect_model",
+            message=f"The model is right on {figures.accuracy:.1%} of the rows. If features that were "
+            "recorded after the label give it away together, they hide the gap: list them in exclude.",
         )
     low, high = figures.gap_interval
     if low <= 0 <= high:

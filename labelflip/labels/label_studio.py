@@ -11,8 +11,8 @@ from labelflip.wording import json_text
 TASK, ANNOTATOR, ANNOTATION, TIME = "id", "annotator", "annotation_id", "updated_at"
 # What the flat exports add about each annotation.
 BOOKKEEPING = (ANNOTATOR, ANNOTATION, "created_at", TIME, "lead_time")
-ACCEPTED = "annotation.ground_truth"  # Only the full export says this, and only the others give "agreement".
-_CONTROLS = ("choices", "rating", "number", "taxonomy", "datetime")
+ACCEPTED = "annotation.ground_truth"  # Only the full export says this.
+_CONTROLS = ("choices", "rating", "number", "taxonomy", "datetime", "selected", "ranker")  # an answer's key
 UNSURE_IDS = Notice(
     code="ids_may_not_be_tasks",
     message="In Label Studio's CSV export, a task's own field named id replaces the task's id, so "
@@ -74,8 +74,8 @@ def unwrapped(text: str) -> str | None:
     """An answer as the flat exports write it, such as `[{"rating": 4}]`, as the full export gives it."""
     try:
         wrapped = json.loads(text)
-        value = wrapped[0] if isinstance(wrapped, list) else wrapped
-        answer = _answer(value) if value.keys() & _CONTROLS else text
+        (value,) = wrapped if isinstance(wrapped, list) else [wrapped]
+        answer = _answer(value) if value.keys() < set(_CONTROLS) and value else text
     except (ValueError, LookupError, AttributeError, TypeError, RecursionError):
         return text
     return answer if answer is None or isinstance(answer, str) else json_text(answer)
@@ -83,7 +83,7 @@ def unwrapped(text: str) -> str | None:
 
 def _answers(result: list[dict[str, Any]]) -> Iterator[tuple[str, Any]]:
     for item in result:
-        if item.get("type") in (*_CONTROLS, "textarea"):
+        if item.get("type") in (*_CONTROLS, "pairwise", "textarea"):
             yield str(item["from_name"]), _answer(item["value"])
 
 
@@ -91,6 +91,6 @@ def _answer(value: dict[str, Any]) -> Any:
     """A single choice as itself, several as a JSON list, and a taxonomy's path as `animal > cat`."""
     answer = next((value[key] for key in (*_CONTROLS, "text") if key in value), None)
     if not isinstance(answer, list):
-        return answer
+        return json_text(answer) if isinstance(answer, dict) else answer
     chosen = sorted(" > ".join(each) if isinstance(each, list) else each for each in answer)
     return json_text(chosen) if len(chosen) > 1 else next(iter(chosen), None)

@@ -1,5 +1,6 @@
 """Whether separate validation and test tables are written like the training table, and hold other rows."""
 
+import math
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -18,8 +19,13 @@ from labelflip.wording import listing, quote
 
 _FEW_ROWS = 10
 _RARE_SHARE = 0.1
-_OTHER_UNIT = 2.0  # Pounds are 2.2 to the kilogram.
+# Each of these is beyond what another sample of people shows, besides its noise.
+_OTHER_PLACE, _OTHER_SPREAD, _MORE_BLANKS, _REUSED = 0.42, 2.0, 0.3, 0.1
 _ALIKE = "Write the values alike in both tables"
+_REMEDY = (
+    f"{_ALIKE}, or list the column in exclude. If the rows really differ so, join the tables under a split "
+    "column."
+)
 
 
 def check_agreement(stack: Stack, columns: list[list[Column]]) -> list[Notice]:
@@ -52,22 +58,14 @@ def mismatches(feature: Feature, role: Ints) -> Iterator[Notice]:
             codes = (feature.codes[rows & ~is_blank] for rows in (is_ours, is_theirs))
             found, is_plain = _new_values(feature.name, feature.levels, Role(other), *codes)
         else:
-            sizes = (
-                abs(feature.values) if feature.values.ndim == 1 else np.linalg.norm(feature.values, axis=1)
-            )
-            is_blank = np.isnan(sizes)
-            found, is_plain = _other_scale(
-                feature.name, where, *(sizes[rows & (sizes > 0)] for rows in (is_ours, is_theirs))
-            )
-        if is_theirs.sum() >= _FEW_ROWS and is_blank[is_theirs].mean() - is_blank[is_ours].mean() > 0.7:
-            found, is_plain = (
-                f"{where} leaves column {quote(feature.name)} blank far more often than the training table.",
-                True,
-            )
+            numbers = feature.values if feature.values.ndim == 1 else np.linalg.norm(feature.values, axis=1)
+            is_blank = np.isnan(numbers)
+            ours, theirs = (np.sort(numbers[rows & ~is_blank]) for rows in (is_ours, is_theirs))
+            found, is_plain = _other_scale(feature.name, where, ours, theirs)
+        if is_blank[is_theirs].mean() - is_blank[is_ours].mean() > _MORE_BLANKS + _noise(is_theirs.sum()):
+            found, is_plain = f"{where} leaves column {quote(feature.name)} blank far more often.", True
         if is_plain:
-            yield Notice(
-                code="column_values_differ", message=f"{found} {_ALIKE}, or list the column in exclude."
-            )
+            yield Notice(code="column_values_differ", message=f"{found} {_REMEDY}")
 
 
 def _new_values(name: str, values: list[Any], role: Role, training: Ints, codes: Ints) -> tuple[str, bool]:
@@ -94,15 +92,36 @@ def _letters(value: object) -> object:
     return re.sub(r"(?<=[^\W\d])[\W_]+(?=[^\W\d])", "", value.casefold()) if isinstance(value, str) else value
 
 
+def _noise(rows: int) -> float:
+    """How far a share of this many rows can be off by chance."""
+    return 2 / math.sqrt(max(rows, 1))
+
+
 def _other_scale(name: str, where: str, ours: Floats, theirs: Floats) -> tuple[str, bool]:
-    """By the sizes of the numbers but 0: their middle halves do not meet, and one median is a multiple."""
-    if min(len(ours), len(theirs)) < 2 * _FEW_ROWS:
+    """Of two sorted sets of numbers: a sentence, and whether they plainly differ in place or spread."""
+    if min(len(ours), len(theirs)) < _FEW_ROWS:
         return "", False
-    quartiles = np.array([np.quantile(each, [0.25, 0.5, 0.75]) for each in (ours, theirs)])
-    small, large = quartiles[quartiles[:, 1].argsort()]
-    found = f"{where} has numbers of about {quartiles[1, 1]:.3g} in column {quote(name)}, "
-    found += f"where the training table has about {quartiles[0, 1]:.3g}."
-    return found, bool(small[2] < large[0] and large[1] > _OTHER_UNIT * small[1])
+    (low, high), (their_low, their_high) = (np.quantile(each, [0.1, 0.9]) for each in (ours, theirs))
+    narrow, wide = sorted([high - low, their_high - their_low])
+    has_many = len(np.unique(ours)) > _FEW_ROWS and narrow > 0
+    is_stretched = has_many and wide > (_OTHER_SPREAD + 10 * _noise(min(len(ours), len(theirs)))) * narrow
+    is_frozen = theirs[0] == theirs[-1] and np.mean(ours != theirs[0]) * len(theirs) > 2 * _FEW_ROWS
+    # A column that is mostly 0 shows its unit only in the rest.
+    is_moved = _are_apart(ours, theirs) or _are_apart(ours[ours != 0], theirs[theirs != 0])
+    found = (
+        f"{where} has numbers from {theirs[0]:.3g} to {theirs[-1]:.3g}, {theirs.mean():.3g} on average, in "
+        f"column {quote(name)}. The training table's are from {ours[0]:.3g} to {ours[-1]:.3g}, and average "
+        f"{ours.mean():.3g}."
+    )
+    return found, bool(is_stretched or is_frozen or is_moved)
+
+
+def _are_apart(ours: Floats, theirs: Floats) -> bool:
+    """By Kolmogorov and Smirnov's distance: the most that their shares below any one number differ."""
+    if not (fewest := min(len(ours), len(theirs))):
+        return False
+    below = [each.searchsorted(np.append(ours, theirs), "right") / len(each) for each in (ours, theirs)]
+    return bool(abs(below[0] - below[1]).max() > _OTHER_PLACE + _noise(fewest) / 1.5)
 
 
 def reused_rows(
@@ -133,11 +152,15 @@ def reused_rows(
     by_chance, found = (
         each.to_numpy().mean() for each in (ours.is_duplicated(), theirs.is_in(ours.implode()))
     )
-    if ours.sort().equals(theirs.sort()) or (
-        len(theirs) >= _FEW_ROWS and found - by_chance > max(0.2, (1 - by_chance) / 2)
-    ):
+    if ours.sort().equals(theirs.sort()) or found - by_chance > _REUSED + _noise(len(theirs)) / 2:
         yield Notice(
             code="test_rows_in_training",
             message=f"{found:.0%} of the test table's rows are in the training table too, so they cannot "
             "show what holds on unseen rows. Test on other rows, or leave the test table out.",
+        )
+    elif keys.filter(role == Role.VALIDATION).sort().equals(theirs.sort()):
+        yield Notice(
+            code="test_rows_in_training",
+            message="The test table is the validation table, whose rows choose the flips, so it cannot show "
+            "what holds on unseen rows. Test on other rows, or leave the test table out.",
         )

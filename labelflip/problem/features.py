@@ -67,7 +67,9 @@ def build_features(
                 f"{removed:.0%} of the errors of guessing, so the model would learn little else."
             )
             if options.features is None:
-                remedy = "List it in exclude or, if it really is known before the label, in features."
+                remedy = (
+                    "List it in exclude or, if it really is known beforehand, in features with all others."
+                )
                 objections.append(Notice(code="label_leak", message=f"{found} {remedy}"))
             else:
                 notices.append(Notice(code="label_leak", message=found))

@@ -17,15 +17,16 @@ from labelflip.wording import listing, quote
 Use = Literal["number", "category", "vector", "text", "groups"]
 
 _SERIAL_DAYS = 36_526, 49_310  # the years 2000 to 2034
+_INSIST = "To use it, list it in features with all the others"
 _WHY_UNUSED = {
     "constant_column": "it has the same value, or none, in all rows or all but one",
     "date_column": "it holds dates or times. To use it, add a column with a number such as an age in days",
-    "id_column": "it looks like a row counter or an id. To use it anyway, list it in features",
+    "id_column": f"it looks like a row counter or an id. {_INSIST}",
     "text_column": "it holds free text, names or ids. To use it, list it in text or in categorical",
     "list_column": "its cells are not lists of numbers of one length. To use it, make them so",
-    "annotation_column": "it differs between an item's annotations. To use it anyway, list it in features",
-    "serial_dates": "it looks like a spreadsheet's dates as numbers. To use it anyway, list it in features",
-    "label_copy": "it has the name of the label. To use it anyway, list it in features",
+    "annotation_column": f"an item's annotations differ in it. {_INSIST}",
+    "serial_dates": f"it looks like spreadsheet dates. {_INSIST}",
+    "label_copy": f"it has the name of the label. {_INSIST}",
 }
 
 

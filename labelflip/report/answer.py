@@ -7,6 +7,8 @@ from labelflip.options import RankOptions
 from labelflip.report.words import Words, counted, percent
 from labelflip.results import Figures, Point, Result, ReviewResult, RowCounts
 
+_GRAVE = ("few_test_rows", "label_leak", "near_perfect_model")
+
 
 @dataclass(frozen=True)
 class BeforeAfter:
@@ -59,7 +61,7 @@ def job_answer(result: Result, options: RankOptions) -> str:
 
 
 def caveats(result: Result | ReviewResult) -> str:
-    """Sentences on rows that the figures leave out, or are too few for. Each has a space before it."""
+    """Sentences on what the figures leave out, or cannot be trusted for. Each has a space before it."""
     rows = {
         "no label, and so no part in this": result.rows.left_out,
         "no group, and so no part in any rate": result.rows.no_group,
@@ -69,7 +71,7 @@ def caveats(result: Result | ReviewResult) -> str:
         for what, count in rows.items()
         if count
     ]
-    said += [each.message for each in result.notices if each.code == "few_test_rows"]
+    said += [each.message for each in result.notices if each.code in _GRAVE]
     return "".join(f" {each}" for each in said)
 
 

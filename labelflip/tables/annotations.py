@@ -32,7 +32,7 @@ def one_row_per_item(cells: Columns, options: ReadOptions) -> Items:
     """Decides each column by vote. A table that has one row for each item comes back as it is."""
     bookkeeping: list[str] = []
     if is_export := label_studio.is_flat_export(cells):
-        bookkeeping = [*BOOKKEEPING, ACCEPTED if ACCEPTED in cells else "agreement"]
+        bookkeeping = [*BOOKKEEPING, ACCEPTED] if ACCEPTED in cells else [*BOOKKEEPING]
         cells = cells if ACCEPTED in cells else _as_in_full_export(cells)
     if is_export and options.item_column in (None, TASK):
         log = _log(cells, TASK, label_studio.ANNOTATOR, [label_studio.TIME, label_studio.ANNOTATION])
@@ -68,6 +68,8 @@ def _as_in_full_export(cells: Columns) -> Columns:
             wrapped := column.filter(column.str.contains(r'^\[?\{"')).unique()
         ):
             column = column.replace(wrapped, pl.Series(map(label_studio.unwrapped, wrapped), dtype=pl.String))
+        if name == "agreement" and column.cast(pl.Float64, strict=False).count() == column.count():
+            continue  # Only these exports give the annotators' agreement.
         name = re.sub("^_data_", "data.", name)
         plain[name] = as_text(column).fill_null(as_text(plain[name])) if name in plain else column
     return plain

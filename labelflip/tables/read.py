@@ -101,10 +101,8 @@ def _make_table(cells: Cells, options: ReadOptions, limits: Limits) -> Table:
     for name, column in columns.items():
         is_category = isinstance(column.cells.dtype, pl.Categorical | pl.Enum)
         kind = cells.declared.get(name, "category" if is_category else None)
-        if kind and column.type in ("number", "text") and not column.profile.strays:
-            column = column.with_profile(
-                info=column.profile.info.model_copy(update={"type": kind}), describes="item"
-            )
+        if kind and column.type == "number" and not column.profile.strays:
+            column = column.with_profile(info=column.profile.info.model_copy(update={"type": kind}))
         columns[name] = column.with_profile(describes=items.describes.get(name, column.profile.describes))
     return Table(columns, cells.dialect, items.annotations.clone)
 

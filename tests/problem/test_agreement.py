@@ -57,6 +57,10 @@ def problem_with(**tables):
         pl.col("education").str.head(3),
         pl.col("income") / 1_000,
         pl.col("loan_amount") * 12,
+        pl.col("age") / 2,
+        pl.col("late_payments") * 0,
+        -pl.col("income"),
+        pl.col("housing").replace("rent", None),
         (pl.col("age") - 40) / 10,
         pl.lit(None, pl.Int64).alias("age"),
     ],
@@ -77,7 +81,7 @@ def test_other_samples_and_moderate_shifts_are_no_mismatch():
     ("test", "cause"),
     [
         (TRAINING.drop("applicant_id").reverse(), "100% of the test table's rows"),
-        (pl.concat([TRAINING.head(200), OTHER.head(50)]).drop("applicant_id"), "80% of"),
+        (pl.concat([TRAINING.head(100), OTHER]).drop("applicant_id"), "25% of"),
         (pl.concat([TRAINING.head(1), OTHER]), 'shares the ids "A000001" with'),
     ],
 )
@@ -90,3 +94,8 @@ def test_a_test_table_that_is_too_small_says_so():
     assert "The test rows are too few to show a gap" in str(
         labelflip.rank(TRAINING, test=OTHER.head(20), **EXAMPLE_REQUEST)
     )
+
+
+def test_the_validation_table_cannot_be_the_test_table():
+    with pytest.raises(OptionsError, match="The test table is the validation table"):
+        problem_with(validation=OTHER, test=OTHER)

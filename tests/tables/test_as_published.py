@@ -13,6 +13,7 @@ import pytest
 
 import labelflip
 from labelflip.errors import TableError
+from labelflip.report.answer import job_answer
 from labelflip.tables.write import write_table
 from tests.support.client import expect, problem
 from tests.tables.loans import REQUEST, changed, loans, read, records, refusal, rows_of, to_csv, workbook
@@ -141,7 +142,7 @@ def test_a_table_with_no_header_is_refused_and_then_read_whole(top):
     assert file.getvalue().decode() == body
 
 
-@pytest.mark.parametrize("header", ["0,1,2", "country,2019,2020", "spam,size,n"])
+@pytest.mark.parametrize("header", ["0,1,2", "country,2019,2020", "spam,size,n", "kind,2020,2019"])
 def test_names_that_look_like_data_are_still_names(header):
     first = "7" if header[0] == "0" else "spam"
     assert list(read(f"{header}\n" + f"{first},2019,1\n" * 9).by_name) == header.split(",")
@@ -255,3 +256,37 @@ def test_a_review_that_has_begun_is_not_stopped_by_a_later_objection(tmp_path, m
     with pytest.raises(labelflip.OptionsError, match="gives the label away"):
         labelflip.Review(leaky, **REQUEST)
     assert len(labelflip.Review.load(tmp_path / "review.zip").next_batch(5)) == 5
+
+
+def test_features_that_give_the_label_away_together_are_named_in_the_summary():
+    reasons = pd.get_dummies(pd.Series(["a", "b", "c"] * 80).where(FRAME["approved"] == "no"))
+    outcome = labelflip.rank(FRAME.join(reasons), **REQUEST, metric="equal_opportunity")
+    assert "give it away together" in job_answer(outcome.result, outcome.options)
+
+
+def test_one_stray_word_does_not_part_1_from_true():
+    assert read("ok,n\n" + "1,1\nTrue,2\n0,3\nFalse,4\n" * 9 + "unknown,5\n").columns[0].distinct == 3
+
+
+def test_a_sparse_first_row_is_data_where_there_is_no_header():
+    assert read("a,,,,1\n" + "a,2,b,3,4\n" * 9, header_row=0).rows == 10
+
+
+ODD = {
+    "bands": pa.array(pd.cut(FRAME["age"], 4)),
+    "empty objects": pa.array([{}] * 240),
+    "wide decimals": pa.array(range(240)).cast(pa.decimal256(50, 2)),
+    "a zone called Z": pa.array(range(240), pa.timestamp("s", "Z")),
+}
+
+
+@pytest.mark.parametrize("name", ODD)
+def test_any_arrow_type_is_read(either, tmp_path, name):
+    table = pa.table(LOANS | {"extra": ODD[name]})
+    with pa.ipc.new_file(tmp_path / "table", table.schema) as file:
+        file.write_table(table)
+    assert either.rank(tmp_path / "table", **REQUEST, **QUICK).result.rows.train == 240
+
+
+def test_a_date_beyond_the_calendar_is_refused_by_name():
+    assert '"extra"' in refusal(TableError, read, arrow_with(pa.array([2**31 - 1] * 240, pa.date32())))

@@ -69,6 +69,7 @@ TWINS = {
     ),
     "two marks before quotes": ("\ufeff" + to_csv(LOANS, quoting=1)).encode("utf-8-sig"),
     "two marks before json": ("\ufeff" + json.dumps(records(LOANS))).encode("utf-8-sig"),
+    "a space after each quote": to_csv(LOANS, delimiter=";", quoting=1).replace('";', '" ;'),
     "CRLF": CSV.replace("\n", "\r\n"),
     "CR": CSV.replace("\n", "\r"),
     "no last line end": CSV.rstrip(),
@@ -208,7 +209,8 @@ def test_a_number_that_reads_two_ways_needs_the_decimal_option(cell):
 
 def test_no_column_takes_its_decimal_mark_from_another():
     assert read('ticks,weight\n"1,2",5.061\n"2,3",1.499\n').values["weight"].to_list() == [5.061, 1.499]
-    for content in ("a;b\n1.234;0,5\n7;1\n", "a;b\n1.234;0.5\n7;1\n", 'a,b\n"1,234","0,5"\n7,1\n'):
+    commas = "".join(f"1.234\t{at},5\n" for at in range(20))
+    for content in ("a\tb\n" + commas, "a;b\n1.234;0,5\n7;1\n", "a;b\n1.234;0.5\n7;1\n"):
         assert refusal(TableError, read, content).startswith("ambiguous_number")
 
 
@@ -315,6 +317,8 @@ def test_names_are_never_patterns():
         (b"$FL2@(#) SPSS", "unknown_format: The file is an SPSS file"),
         (feather(LOANS)[:-99], "damaged_file"),
         ("id,size,ok\n1,2,5,yes\n2,3,5,no\n", "uneven_row: Line 2 has 4 cells"),
+        ("a\t\tb\tc\n1\tx\t2\n3\ty\t4\n", "uneven_row: Line 2 has 3 cells"),
+        ("a\tb\nx\t1\t2\ny\t3\t4\n", "uneven_row: Line 2 has 3 cells"),
         ("id,size, cm,ok\n1,2,yes\n2,3,no\n", "uneven_row: Line 2 has 3 cells"),
         ("[[1, 2], [3, 4]]", "not_records"),
         (pd.DataFrame(LOANS).to_json(), "not_records"),

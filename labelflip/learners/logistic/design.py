@@ -117,7 +117,7 @@ class Design:
         return np.concatenate([product, self._sparse_transposed_times(values)])
 
     def _tiles(self, other: Floats) -> tuple[Floats, Floats] | None:
-        """The dense rows in a stack of equal tiles, and those left over, if that speeds a product with `other`.
+        """The dense rows as a stack of tiles, and those left over, if that speeds a product with `other`.
 
         BLAS first copies a large matrix into its own layout, which takes longer than multiplying it by a few
         columns. It multiplies small ones where they lie.

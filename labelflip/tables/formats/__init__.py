@@ -19,6 +19,7 @@ _OTHERS = {
     rb"\xd0\xcf\x11\xe0": "an xls workbook, or has a password. Save it as plain xlsx or CSV",
     rb"(?i)(\s|%.*\n)*@relation\s": "Weka's ARFF. Save it as CSV, in Weka or with scipy.io.arff.loadarff",
     rb"<stata_dta>|[n-s][\x01\x02]\x01\x00": "a Stata file. Save it as CSV, in Stata or with pandas",
+    rb"FEA1": "an early Feather file. Read it with pandas.read_feather, and save it again",
     rb"\$FL[23]": "an SPSS file. Save it as CSV, in SPSS or with pandas.read_spss",
     rb"\0{12}\xc2\xea|HEADER RECORD\*{7}": "a SAS file. Save it as CSV, with PROC EXPORT or pandas.read_sas",
     rb"(RD[XA][23]\n)?X\n\0\0\0[\x02\x03]": "R's own format. Save it as CSV, with write.csv",
@@ -54,4 +55,6 @@ def read_cells(path: Path, options: ReadOptions, limits: Limits, subject: str) -
         remedy = ", or give the upload option encoding, such as cp1252 for CSV from Excel on Windows"
         remedy = ", as its byte-order mark is wrong" if text.has_mark else remedy
         message = f"{subject} is not {text.encoding} text. Save it as UTF-8{remedy}."
-        raise TableError("wrong_encoding", f"{message} The other formats are Parquet and xlsx.") from None
+        raise TableError(
+            "wrong_encoding", f"{message} The other formats are Parquet, Arrow and xlsx."
+        ) from None

@@ -1,6 +1,7 @@
 """Parquet and Arrow (Feather), whose columns come with their types."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 
 import polars as pl
@@ -10,6 +11,7 @@ import pyarrow.parquet as pq
 from labelflip.options import Limits
 from labelflip.results import ColumnType
 from labelflip.tables.formats.archives import damaged
+from labelflip.tables.inference.nested import series_of
 from labelflip.tables.limits import check_bytes, check_shape
 from labelflip.tables.names import column_names
 from labelflip.tables.table import Cells
@@ -31,7 +33,7 @@ def read_columnar(path: Path, limits: Limits, subject: str, kind: str) -> Cells:
         types = {
             note.get("field_name"): f"{note.get('pandas_type')} {note.get('numpy_type')}" for note in notes
         }
-    except (*_UNREADABLE, AttributeError):
+    except (*_UNREADABLE, AttributeError, OverflowError):
         raise damaged(subject, kind) from None
     names = column_names(schema.names)
     kinds: dict[str, ColumnType] = {"categorical": "category", "period[": "date"}
@@ -48,17 +50,22 @@ def read_columnar(path: Path, limits: Limits, subject: str, kind: str) -> Cells:
 
 
 def from_arrow(cells: pa.Array | pa.ChunkedArray) -> pl.Series:
-    """Polars cannot work with extension types, or with a time zone such as +05:30."""
-    return pl.Series("", cells.cast(_plain(cells.type)))
+    """Polars has no extension types, and no time zone such as +05:30. Whatever else it lacks becomes text."""
+    with suppress(*_UNREADABLE, TypeError):
+        if (kind := _plain(cells.type)) is not None:
+            return pl.Series("", cells.cast(kind))
+    return series_of(cells.to_pylist())
 
 
-def _plain(kind: pa.DataType) -> pa.DataType:
-    kind = getattr(kind, "storage_type", kind)
-    if pa.types.is_struct(kind):
-        return pa.struct([(field.name, _plain(field.type)) for field in kind])
-    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
-        return kind if (inner := _plain(kind.value_type)) == kind.value_type else pa.large_list(inner)
-    return pa.timestamp(kind.unit, "UTC") if (getattr(kind, "tz", None) or " ")[0] in "+-" else kind
+def _plain(kind: pa.DataType) -> pa.DataType | None:
+    """A type that Polars has, and that holds the same. None if there is no simple one."""
+    if hasattr(kind, "storage_type"):
+        return _plain(kind.storage_type)
+    if kind.num_fields or pa.types.is_struct(kind) or pa.types.is_dictionary(kind):
+        inner = [kind.field(at).type for at in range(kind.num_fields)] or [getattr(kind, "value_type", None)]
+        return kind if all(each is not None and _plain(each) == each for each in inner) else None
+    zone = getattr(kind, "tz", None)
+    return pa.timestamp(kind.unit, "UTC") if zone and "/" not in zone else kind
 
 
 def _parquet(path: Path, limits: Limits) -> tuple[pa.Schema, list[pl.Series]]:
@@ -77,7 +84,8 @@ def _parquet(path: Path, limits: Limits) -> tuple[pa.Schema, list[pl.Series]]:
             for field in schema
         )
         if is_plain and len(set(schema.names)) == len(schema):  # Polars holds a repeated text only once.
-            return schema, pl.read_parquet(file).get_columns()
+            with suppress(*_UNREADABLE):
+                return schema, pl.read_parquet(file).get_columns()
         return schema, [*map(from_arrow, pq.ParquetFile(file).read().columns)]
 
 

@@ -2,10 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import replace
 from importlib.util import find_spec, module_from_spec
-from itertools import count, islice
+from itertools import chain, count, islice
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Any
@@ -36,16 +35,20 @@ def read_delimited(text: TextFile, options: ReadOptions, limits: Limits) -> Cell
     """The columns as text, under the header, and how the file was written."""
     lines = _first_lines(text, options, limits)
     separator = (options.separator or _find_separator(lines)).replace("tab", "\t").replace("space", " ")
+    if options.separator is None and _evenness(lines, " ") > 3 * max(_evenness(lines, separator), 1):
+        raise TableError(
+            "space_separated", "The cells are separated by spaces. Give the upload option separator as space."
+        )
     reader = _rows(lines, separator)
     sample = [(row, reader.line_num) for row in reader]
     rows = [row for row, _ in sample]
     check_shape(0, max(map(len, rows), default=0) - 1, limits)  # early, but allowing a trailing separator
     headings, start = find_header(rows, options.header_row)
     skipped = sample[start - 1][1] if start else 0
-    header_line = lines[max(skipped - 1, 0)]
-    # Where no name or number can hold the separator, a header of another length is no mistake.
-    is_exact = separator == "\t" or header_line.count('"') >= 2 * len(headings)
-    width = _data_width(headings, rows[start:], is_exact)
+    heading_text = lines[max(skipped - 1, 0)]
+    width = _data_width(
+        headings, rows[start:], separator, is_quoted=heading_text.count('"') >= 2 * len(headings)
+    )
     if width == len(headings) + 1 and any(filled(row[width - 1 :]) for row in rows[start:]):
         headings = ["", *headings]
     check_shape(0, width, limits)
@@ -60,7 +63,7 @@ def read_delimited(text: TextFile, options: ReadOptions, limits: Limits) -> Cell
         _check_rows(text, separator, skipped, width, limits)
     dialect = Dialect(
         separator=separator,
-        line_end="\r\n" if header_line.endswith("\r\n") else "\n",
+        line_end="\r\n" if heading_text.endswith("\r\n") else "\n",
         byte_order_mark=text.has_mark,
         has_header=options.header_row != 0,
     )
@@ -114,37 +117,36 @@ def _first_lines(text: TextFile, options: ReadOptions, limits: Limits) -> list[s
 
 
 def _find_separator(lines: list[str]) -> str:
-    """The separator that cuts the most rows into the same number of cells, with every quote in its place."""
+    """The one that gives the most even rows and, of two that do, leaves no quotes inside the cells."""
 
-    def evenness(separator: str) -> int:
-        reader, widths = _rows(lines, separator, strict=True), Counter[int]()
-        for _ in range(SAMPLE_ROWS):
-            with suppress(csv.Error):
-                widths[len(next(reader, []))] += 1
-        width, rows_of_width = max(
-            (item for item in widths.items() if item[0] > 1), key=lambda item: item[1], default=(0, 0)
-        )
-        # A trailing separator can make the header one cell shorter or longer than the data.
-        return rows_of_width + (width > 0 and (width > 2) * widths[width - 1] + widths[width + 1] == 1)
+    def merit(separator: str) -> tuple[int, int]:
+        cells = chain.from_iterable(islice(_rows(lines, separator), SAMPLE_ROWS))
+        return _evenness(lines, separator), -sum('"' in cell for cell in cells)
 
-    best = max(_SEPARATORS, key=evenness)
-    if min(len(lines), SAMPLE_ROWS) <= 1.2 * evenness(" ") > 3 * evenness(best) + 3:
-        raise TableError(
-            "space_separated", "The cells are separated by spaces. Give the upload option separator as space."
-        )
-    return best if evenness(best) else ","
+    best = max(_SEPARATORS, key=merit)
+    return best if _evenness(lines, best) else ","
 
 
-def _data_width(headings: Row, rows: list[list[str]], is_exact: bool) -> int:
-    """The cells in a row: the header's, give or take empty ones at the end, or with R's row names."""
+def _evenness(lines: list[str], separator: str) -> int:
+    """How many rows it cuts into the same number of cells."""
+    widths = Counter(len(row) for row in islice(_rows(lines, separator), SAMPLE_ROWS) if len(row) > 1)
+    width, rows_of_width = max(widths.items(), key=lambda item: item[1], default=(0, 0))
+    # A trailing separator can make the header one cell shorter or longer than the data.
+    return rows_of_width + (widths[width - 1] + widths[width + 1] == 1)
+
+
+def _data_width(headings: Row, rows: list[list[str]], separator: str, *, is_quoted: bool) -> int:
+    """The cells in a row: the header's, give or take empty ones at the end, or with R's row numbers."""
     rows = [row for row in rows if filled(row)]
     if not rows:
         return len(headings)
     width = Counter(map(len, rows)).most_common(1)[0][0]
     if any(filled(row[len(headings) :]) for row in rows):
-        fits = is_exact and width == len(headings) + 1 and len({row[0] for row in rows}) == len(rows)
-    else:
-        fits = is_exact or width > max(filled(headings))
+        # Between commas, one cell too many is more likely a decimal comma.
+        is_numbered = len({row[0] for row in rows if row[0].isdecimal()}) == len(rows) and separator != ","
+        fits = is_numbered and width == len(headings) + 1
+    else:  # Only names in quotes cannot have been split by mistake.
+        fits = width > max(filled(headings)) or (is_quoted and len(filled(headings)) == len(headings))
     return width if fits else len(headings)
 
 

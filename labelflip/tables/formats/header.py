@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
 import polars as pl
 
 from labelflip.errors import TableError
-from labelflip.tables.inference.spelling import MISSING, strip
+from labelflip.tables.inference.spelling import MISSING_NUMBER, strip
 from labelflip.tables.names import column_names
 from labelflip.tables.table import Cells, Dialect
 from labelflip.wording import BLANKS
@@ -41,6 +42,7 @@ def find_header(rows: Sequence[Row], header_row: int | None) -> tuple[Row, int]:
     usual = sorted(counts.values())[len(counts) * 3 // 4]
     header, *below = (position for position, count in counts.items() if count * 2 > usual)
     if header_row == 0:
+        header = next((at for at in counts if counts[at] > 1 and len(rows[at]) == len(rows[header])), header)
         return [f"column_{position + 1}" for position in range(len(rows[header]))], header
     for position in below:
         if counts[position] <= counts[header] or not _could_be_names(rows[position], rows[position + 1 :]):
@@ -57,8 +59,8 @@ def find_header(rows: Sequence[Row], header_row: int | None) -> tuple[Row, int]:
 
 
 def _is_data(row: Row, below: Sequence[Row]) -> bool:
-    """Whether most of its cells are like their columns', and no word stands over a column of numbers."""
-    numbers, recurring = [], 0
+    """Whether its words recur in their columns or, if it has none, its numbers do not count the columns."""
+    numbers, recurring, unseen = [], 0, 0
     for position in sorted(filled(row)):
         cell, column = (
             row[position] or "",
@@ -66,15 +68,21 @@ def _is_data(row: Row, below: Sequence[Row]) -> bool:
         )
         is_numeric = 2 * sum(bool(_NUMBER.fullmatch(each)) for each in column[:20]) > len(column[:20])
         if _NUMBER.fullmatch(cell):
-            numbers += [cell.strip()] * is_numeric
-        elif cell in column or cell.strip().lower() in MISSING:
+            numbers.append(cell.strip())
+        elif cell in column or cell.strip().lower() in MISSING_NUMBER:
             recurring += 1
         elif is_numeric:
             return False
-    # Columns can be named by counting, or by years.
-    whole = [int(cell) for cell in numbers if cell.isdecimal()]
-    are_names = not recurring and len(whole) == len(numbers) and whole == sorted(set(whole))
-    return not are_names and 2 * (len(numbers) + recurring) > len(filled(row))
+        else:
+            unseen += 4 * len(set(column)) <= len(column)  # Among ids or names, a new one says nothing.
+    if len(numbers) < len(filled(row)):
+        return recurring > unseen and recurring + len(numbers) > 1
+    steps = (
+        {int(after) - int(before) for before, after in pairwise(numbers)}
+        if all(map(str.isdecimal, numbers))
+        else {0}
+    )
+    return bool(below) and not steps <= {1}
 
 
 def _could_be_names(row: Row, below: Sequence[Row]) -> bool:

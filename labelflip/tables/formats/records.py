@@ -139,10 +139,10 @@ def _decode(file: TextIO, limits: Limits) -> Iterator[Any]:
         if start is not None:
             position = start.start()
             sign = text[position]
-            if (sign == "," and in_list and last == "value") or (
-                sign == ("]" if in_list else "[") and last != ","
-            ):
-                in_list, last, position = in_list != (sign != ","), sign, position + 1
+            is_comma = sign == "," and in_list and last == "value"
+            is_bracket = sign == ("]" if in_list else "[") and last != ","
+            if is_comma or is_bracket:
+                in_list, last, position = sign != "]", sign, position + 1
                 continue
             try:
                 if in_list and last == "value":

@@ -20,11 +20,12 @@ from labelflip.tables.inference.numbers import (
 )
 from labelflip.tables.inference.spelling import (
     MISSING_NUMBER,
-    TRUTH,
+    TRUTH_WORDS,
     commonest_spellings,
     fold,
     is_marker,
     is_missing,
+    say_yes_or_no,
     strip,
     tally,
     translate,
@@ -35,6 +36,7 @@ from labelflip.wording import quote, shorten
 _EXAMPLES = 5
 _GLANCE = 100
 _RARE = 0.05
+_CALENDAR = -3_000_000, 3_000_000  # days from 1970
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,10 @@ def infer_columns(cells: dict[str, pl.Series], options: ReadOptions, separator: 
         name: _read_typed(name, series, options) or _reduce(name, series, options)
         for name, series in cells.items()
     }
-    has_commas = any(isinstance(each, _Texts) and each.mark == "," for each in columns.values())
+    has_commas = any(
+        isinstance(each, _Texts) and each.mark == "," and len(each.distinct) > FEW_NUMBERS
+        for each in columns.values()
+    )
 
     def read(texts: _Texts) -> Column:
         mark = options.decimal or texts.mark
@@ -79,6 +84,14 @@ def _read_typed(name: str, cells: pl.Series, options: ReadOptions) -> Column | N
     if dtype == pl.Boolean:
         return _column(name, "boolean", cells, cells)
     if dtype.is_temporal():
+        if (
+            dtype in (pl.Date, pl.Datetime)
+            and not cells.cast(pl.Date).to_physical().is_between(*_CALENDAR).all()
+        ):
+            raise TableError(
+                "impossible_date",
+                f"Column {quote(name)} holds a date beyond the year 9999. Correct or remove it.",
+            )
         return _column(name, "date", cells, as_text(cells))
     if (vectors := as_vectors(cells)) is not None:
         return _column(name, "vector", cells, vectors)
@@ -118,9 +131,7 @@ def _reduce(name: str, cells: pl.Series, options: ReadOptions) -> _Texts:
     words = words.set(missing, None)
     could_be_number = words.str.contains(r"^(?:[A-Z]{1,2}\p{Sc})?\P{L}*\d") & (words.str.len_bytes() < 400)
     bare, mark = None, None
-    is_yes_or_no = (
-        len(words) < _GLANCE and fold(words).is_in(list(TRUTH)).all() and words.str.contains(r"\pL").any()
-    )
+    is_yes_or_no = len(words) < _GLANCE and say_yes_or_no(fold(words)) and is_marker(words, TRUTH_WORDS).any()
     if could_be_number.any() and not is_yes_or_no:
         bare = bare_numbers(words.set(~could_be_number.fill_null(False), None))
         mark = shown_mark(bare) if cells.dtype == pl.String else None
@@ -130,7 +141,7 @@ def _reduce(name: str, cells: pl.Series, options: ReadOptions) -> _Texts:
 def _check_point_is_customary(texts: _Texts, separator: str, has_commas: bool) -> None:
     """With nothing else to go by, the point is the decimal mark; but not where commas often are."""
     example = None if texts.bare is None else two_way_number(texts.bare)
-    if example is not None and (separator == ";" or ("," in example and (separator != "," or has_commas))):
+    if example is not None and (separator == ";" or has_commas or ("," in example and separator != ",")):
         raise TableError(
             "ambiguous_number",
             f"In column {quote(texts.name)}, {quote(example)} could have a decimal mark or a thousands "

@@ -11,8 +11,9 @@ MISSING = frozenset(["", "?", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null",
 # Among words, these can be answers in their own right.
 MISSING_NUMBER = MISSING | {"none", "nil", "missing", "unknown", ".", "..", "-", "--", "\u2013", "\u2014"}
 TRUTH = dict.fromkeys(["true", "yes", "y", "1"], True) | dict.fromkeys(["false", "no", "n", "0"], False)
-# Among such codes, NA is one too, as for Native American or North America. Beside M and F, it is not.
-_CODE, _NO_CODE = "^([A-Z]{1,2}|EMEA|APAC|LATAM)$", ["M", "F", "Y", "N", "T", "NO"]
+TRUTH_WORDS = [key for key in TRUTH if key.isalpha()]
+# Among such codes, NA is one too, as for Native American or North America. Beside these pairs, it is not.
+_CODE, _PAIRS = "^([A-Z]{1,2}|EMEA|APAC|LATAM)$", [{"M", "F"}, {"M", "W"}, {"Y", "N"}, {"T", "F"}]
 
 
 def strip(texts: pl.Series) -> pl.Series:
@@ -35,9 +36,19 @@ def fold(texts: pl.Series) -> pl.Series:
 
 
 def value_keys(texts: pl.Series) -> pl.Series:
-    """`fold` for all of a column's different texts. If they only say yes or no, 1, True and yes are one."""
+    """`fold` for all of a column's different texts. If they say yes or no, 1, True and yes are one."""
     keys = fold(texts)
-    return keys.replace_strict(TRUTH).cast(pl.String) if keys.is_in(list(TRUTH)).all() else keys
+    return (
+        keys.replace({key: str(truth).lower() for key, truth in TRUTH.items()})
+        if say_yes_or_no(keys)
+        else keys
+    )
+
+
+def say_yes_or_no(keys: pl.Series) -> bool:
+    """Whether these folded texts all do, but for a word or two such as "unknown"."""
+    others = keys.filter(~keys.is_in(list(TRUTH)))
+    return len(others) < len(keys) and others.n_unique() <= 2 and not others.str.contains(r"\d").any()
 
 
 def keys_of(cells: pl.Series) -> pl.Series:
@@ -60,7 +71,9 @@ def is_missing(words: pl.Series, option: str | None) -> pl.Series:
     if not (words == "NA").any():
         return missing
     others = words.filter(~missing).unique()
-    are_codes = 2 * others.str.contains(_CODE).sum() > len(others) and not others.is_in(_NO_CODE).all()
+    are_codes = 2 * others.str.contains(_CODE).sum() > len(others) and not any(
+        pair <= set(others) for pair in _PAIRS
+    )
     return missing & (words != "NA") if are_codes else missing
 
 
