@@ -10,6 +10,7 @@ from math import inf
 import numpy as np
 import polars as pl
 from scipy import sparse
+from scipy.sparse.linalg import LinearOperator, cg
 from sklearn.compose import ColumnTransformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -18,6 +19,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.common import Request, timed
 
 _MAX_DENSE_CELLS = 50_000_000
+_WIDEST_SOLVED = 2_000  # Beyond this, any solver that factorises the Hessian is far the slowest.
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,8 @@ class Pipeline:
     def __init__(self, frame: pl.DataFrame, request: Request, setup: Setup) -> None:
         label, group = request["label"], request["group"]
         features = frame.drop(label["column"], "split", *request.get("exclude", []))
+        if "vector" in features.columns:
+            features = features.with_columns(pl.col("vector").arr.to_struct()).unnest("vector")
         categories = [n for n, kind in features.schema.items() if kind == pl.String] + request.get(
             "categorical", []
         )
@@ -91,10 +95,13 @@ class Pipeline:
         X = sparse.hstack([self.X, np.ones((len(self.y), 1))], "csr") if not self.setup.is_dense else None
         X = np.column_stack([self.X, np.ones(len(self.y))]) if X is None else X
         slope = self.model.predict_proba(self.X).prod(axis=1)
-        hessian = X.T @ (X * slope[:, None]) + np.diag([1.0] * (X.shape[1] - 1) + [0.0])
-        return (
-            self.direction * (1 - 2 * self.y) * (X @ np.linalg.solve(hessian, X.T @ (slope * self.weights)))
-        )
+        penalty, gradient = np.append(np.ones(X.shape[1] - 1), 0), X.T @ (slope * self.weights)
+        if X.shape[1] > _WIDEST_SOLVED:
+            hessian = LinearOperator([X.shape[1]] * 2, lambda v: X.T @ (slope * (X @ v)) + penalty * v)
+            step = cg(hessian, gradient, rtol=1e-10)[0]
+        else:
+            step = np.linalg.solve(X.T @ (X * slope[:, None]) + np.diag(penalty), gradient)
+        return self.direction * (1 - 2 * self.y) * (X @ step)
 
     def trajectory(self, order: np.ndarray, counts: Sequence[int]) -> np.ndarray:
         model, points = self.model, []
@@ -112,9 +119,11 @@ def fastest_setup(
     allowed_error: float,
 ) -> Setup:
     """Of each solver, input and thread count, at the loosest tolerance that is accurate enough on a trial."""
-    truth, best, best_seconds = trial(exact), EXACT, inf
+    truth, best, best_seconds = trial(exact), exact.setup, inf
     layouts = [False, True] if np.prod(exact.X.shape) <= _MAX_DENSE_CELLS else [False]
-    for solver, is_dense in product(("newton-cholesky", "newton-cg", "lbfgs"), layouts):
+    layouts = [True] if exact.setup.is_dense else layouts
+    solvers = ("newton-cholesky", "newton-cg", "lbfgs")[exact.X.shape[1] > _WIDEST_SOLVED :]
+    for solver, is_dense in product(solvers, layouts):
         for tol in 10.0 ** -np.arange(3, 12):
             with threadpool_limits(1):
                 pipeline = Pipeline(frame, request, Setup(solver, is_dense, tol))

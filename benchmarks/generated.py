@@ -60,13 +60,11 @@ def plain(rows: int = 50_000, protected: float = 0.4, offset: float = 0.5) -> tu
     return _labelled(columns, signal, random.random(rows) < protected, offset), REQUEST
 
 
-def postcodes(rows: int = 50_000, levels: int = 3_000, towns: int = 0) -> tuple[pl.DataFrame, Request]:
-    """With `towns`, a second column that the postcode decides."""
+def postcodes(rows: int = 50_000, levels: int = 3_000) -> tuple[pl.DataFrame, Request]:
     random = np.random.default_rng(0)
     numbers, code = random.normal(size=(8, rows)), random.integers(levels, size=rows)
     columns = {f"x{at}": values for at, values in enumerate(numbers)} | {
         "postcode": [f"p{at}" for at in code]
     }
-    columns |= {"town": [f"t{at % towns}" for at in code]} if towns else {}
     signal = numbers[:4].sum(axis=0) + random.normal(size=levels)[code]
     return _labelled(columns, signal, random.random(rows) < 0.4), REQUEST

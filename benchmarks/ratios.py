@@ -6,7 +6,8 @@ import numpy as np
 import polars as pl
 from threadpoolctl import threadpool_limits
 
-from benchmarks.baseline import EXACT, Pipeline, fastest_setup
+from benchmarks import generated
+from benchmarks.baseline import EXACT, Pipeline, Setup, fastest_setup
 from benchmarks.common import (
     PAPER_DATASETS,
     SPLIT,
@@ -20,6 +21,11 @@ from benchmarks.common import (
 )
 from benchmarks.service import Service, running_service
 
+_WIDE = {
+    "50,000 rows, ten columns of 500 levels": generated.sparse_columns,
+    "50,000 rows, 3,000 postcodes": generated.postcodes,
+    "20,000 x 768 dense": generated.embeddings,
+}
 _TIMED_REFITS = 60
 _SCORE_TOLERANCE = 0.001
 _SOFT_GAP_ERROR = 1e-5
@@ -89,7 +95,8 @@ def errors() -> None:
 def _imp_if_row(service: Service, name: str, frame: pl.DataFrame, request: Request) -> list[object]:
     seconds, job = service.median_job(frame, request)
     points = job["result"]["trajectory"]
-    counts, exact = [point["flips"] for point in points], Pipeline(frame, request, EXACT)
+    closest = Setup("newton-cg", "vector" in frame.columns, 1e-11) if name in _WIDE else EXACT
+    counts, exact = [point["flips"] for point in points], Pipeline(frame, request, closest)
     order = np.argsort(-_scores(service, job), kind="stable")
     trial = counts[1:3] + counts[70:72]
     setup = fastest_setup(
@@ -114,9 +121,9 @@ def _imp_if_row(service: Service, name: str, frame: pl.DataFrame, request: Reque
 
 def imp_if() -> None:
     def row(name: str) -> list[object]:
-        frame, request = dataset(name)
+        frame, request = _WIDE[name]() if name in _WIDE else dataset(name)
         return _imp_if_row(service, name, with_split(frame), request | SPLIT)
 
     with running_service() as service:
         header = ["dataset", "scikit-learn", "Imp-IF", "largest difference in gap"]
-        print_table(header, map(row, ("adult", "sqf", "acs")))
+        print_table(header, map(row, ("adult", "sqf", "acs", *_WIDE)))

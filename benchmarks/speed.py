@@ -9,6 +9,7 @@ import platform
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
+from functools import partial
 from statistics import median
 from time import sleep, time
 
@@ -21,7 +22,7 @@ from benchmarks.common import PAPER_DATASETS, Request, dataset, duration, print_
 from benchmarks.service import running_service
 from labelflip import example_table
 from labelflip.ranking.methods import METHODS
-from tests.support.client import expect
+from tests.support.client import EXAMPLE_REQUEST, expect
 
 
 def defaults() -> None:
@@ -132,6 +133,44 @@ def latency() -> None:
     print_table(["call", "median", "p99"], rows())
 
 
+def waits() -> None:
+    """Calls that somebody waits for, on tables that make them slow."""
+
+    def review_round(frame: pl.DataFrame, request: Request) -> list[float]:
+        body = {"dataset_id": service.upload(frame), **request}
+        url = f"/v1/reviews/{expect(client.post('/v1/reviews', json=body), 201)['id']}"
+        batch, seconds = expect(client.post(f"{url}/batches", json={"size": 100}), 201), []
+        for _ in range(5):
+            verdicts = [
+                {"index": row["index"], "label": row["label" if row["index"] % 5 else "suggested_label"]}
+                for row in batch["items"]
+            ]
+            start = time()
+            expect(client.post(f"{url}/verdicts", json={"verdicts": verdicts}), 200)
+            batch = expect(client.post(f"{url}/batches", json={"size": 100}), 201)
+            seconds.append(time() - start)
+        return seconds
+
+    def queuing(texts: int) -> list[float]:
+        words = np.random.default_rng(0).zipf(1.2, (texts, 900)) % 30_000
+        frame = example_table(texts).with_columns(
+            note=pl.Series([" ".join(f"w{at}" for at in row) for row in words])
+        )
+        submit = partial(client.submit, service.upload(frame), text=["note"])
+        return [timed(lambda: expect(submit(), 202))[0]]
+
+    with running_service() as service:
+        client = service.client
+        cases = {
+            "verdicts and the next batch, 50,000 x 5,900 sparse": lambda: review_round(
+                *generated.sparse_columns(levels=590)
+            ),
+            "the same, a million rows": lambda: review_round(example_table(1_000_000), EXAMPLE_REQUEST),
+            "the 202 for 10,000 texts of 4.5 kB": lambda: queuing(10_000),
+        }
+        print_table(["call", "median"], ([name, duration(median(case()))] for name, case in cases.items()))
+
+
 def _summary(seconds: list[float]) -> list[str]:
     return [duration(median(seconds)), duration(float(np.percentile(seconds, 99)))]
 
@@ -164,6 +203,7 @@ PARTS = (
     shapes,
     scaling,
     latency,
+    waits,
     workers,
     interfaces.interfaces,
 )

@@ -284,8 +284,10 @@ class Limits(Options):
     """The most characters in one cell."""
     max_json_depth: int = Field(default=32, gt=0)
     """How deeply the lists and objects of a JSON record may nest."""
-    max_width: int = Field(default=6_000, gt=0)
+    max_width: int = Field(default=100_000, gt=0)
     """The most encoded columns in a job: one for each number, category level and vector element."""
+    max_dense_width: int = Field(default=6_000, gt=0)
+    """The most of those outside categories of over three levels; for retrain and expu, the most in all."""
     max_dense_bytes: int = Field(default=2**31, gt=0)
     """The most memory for one copy of a job's numbers, vectors and text features, at 8 bytes a value."""
     max_groups: int = Field(default=50, ge=2)

@@ -12,6 +12,7 @@ from threading import Lock
 from typing import Any, TypeVar
 
 import numpy as np
+import polars as pl
 import scipy.linalg  # noqa: F401  # SciPy brings its own BLAS, which must be loaded to be limited.
 from threadpoolctl import ThreadpoolController
 
@@ -27,10 +28,11 @@ _holders = 0
 
 @cache
 def _blas() -> tuple[ThreadpoolController, int]:
-    """The BLAS libraries, and the threads that they were given: OMP_NUM_THREADS, or else the core count."""
+    """The BLAS libraries, and how many threads to use: the process's cores, or OMP_NUM_THREADS if fewer."""
     libraries = ThreadpoolController().select(user_api="blas")
-    threads: int = min((library["num_threads"] for library in libraries.info()), default=1)
-    return libraries, min(threads, _MAX_THREADS)
+    # Only Polars' count heeds a container's quota. On macOS, no BLAS shows itself here at all.
+    counts: list[int] = [pl.thread_pool_size(), *(library["num_threads"] for library in libraries.info())]
+    return libraries, min(*counts, _MAX_THREADS)
 
 
 @contextmanager

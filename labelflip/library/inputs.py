@@ -71,7 +71,7 @@ class Inputs:
 
     def problem(self, options: ProblemOptions, *, check: bool = True) -> Problem:
         """Raises InputError where the options do not fit the tables."""
-        return build_problem(options=options, limits=self.limits, check=check, **self.tables)
+        return build_problem(options=options, limits=self.limits, check=check, outline=False, **self.tables)
 
     def provenance(self) -> Provenance:
         """For a report on what is computed now."""

@@ -123,6 +123,7 @@ def rank(
     max_cell_length: int = DEFAULT_LIMITS.max_cell_length,
     max_json_depth: int = DEFAULT_LIMITS.max_json_depth,
     max_width: int = DEFAULT_LIMITS.max_width,
+    max_dense_width: int = DEFAULT_LIMITS.max_dense_width,
     max_dense_bytes: int = DEFAULT_LIMITS.max_dense_bytes,
     max_groups: int = DEFAULT_LIMITS.max_groups,
 ) -> Outcome:

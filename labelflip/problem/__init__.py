@@ -12,7 +12,7 @@ from labelflip.errors import OptionsError
 from labelflip.fairness.cells import MIN_GROUP_ROWS, NO_GROUP, cells_of
 from labelflip.labels.classes import Labels
 from labelflip.labels.votes import Votes
-from labelflip.options import Value
+from labelflip.options import Limits, Value
 from labelflip.results import GroupSummary, Notice, RowCounts
 
 
@@ -63,6 +63,7 @@ class Problem:
     left_out: int
     notices: list[Notice]
     objections: list[Notice]  # what the caller must decide before any work starts
+    limits: Limits
     labels: Labels  # with a code for each row
     votes: Votes | None = None  # on the table's own rows
     prediction: Floats | None = None  # the caller's own probability of a favourable label; NaN where missing
@@ -78,6 +79,13 @@ class Problem:
         """The rows that steer the ranking and decide the stop."""
         validation: Bools = self.role == Role.VALIDATION
         return validation if validation.any() else self.role == Role.TRAIN
+
+    @property
+    def width(self) -> int:
+        """How many columns the features make."""
+        return sum(
+            len(f.levels) if isinstance(f, CategoryFeature) else f.values[0].size for f in self.features
+        )
 
     @property
     def compared_groups(self) -> dict[str, bool]:

@@ -45,15 +45,16 @@ def build_problem(
     test: Table | None = None,
     limits: Limits = DEFAULT_LIMITS,
     check: bool = True,
+    outline: bool = False,
 ) -> Problem:
     """The table's labelled rows as features, labels, groups and roles, followed by those of the others.
 
     Raises OptionsError where the options do not fit the tables, and LimitError past a limit. Without
-    `check`, that leaves out `Problem.checked`.
+    `check`, that leaves out `Problem.checked`. An `outline` skips the slow work on text: it is for checks.
     """
     options = without_run_options(options)  # So that a cache cannot leave out one that matters.
     given = {Role.TRAIN: table, Role.VALIDATION: validation, Role.TEST: test}
-    stack = Stack({role: each for role, each in given.items() if each is not None})
+    stack = Stack({role: each for role, each in given.items() if each is not None}, outline)
     label_name, *group_columns = (
         table.column(name).name for name in (options.label.column, *options.group.names)
     )
@@ -118,6 +119,7 @@ def build_problem(
         left_out=len(labels.codes) - len(rows),
         notices=[*disagreements, *groups.notices, *notices, *_about_rows(groups, role)],
         objections=objections,
+        limits=limits,
         labels=replace(labels, codes=codes),
         votes=replace(votes, row=rows.searchsorted(votes.row)) if votes and len(votes.row) else None,
         prediction=None if options.prediction_column is None else _prediction(table, options, rows),

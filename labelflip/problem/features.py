@@ -18,6 +18,7 @@ from labelflip.tables.levels import NO_LEVEL, exact_texts, levels_of
 from labelflip.tables.table import Column
 from labelflip.wording import quote
 
+_FEW_LEVELS = 3  # Among many features, such a category is held as numbers.
 _LARGEST_NUMBER = 1e100  # its square, summed over any table, is still a float
 
 
@@ -41,6 +42,10 @@ def build_features(
         for name, use in uses.items()
     }
     _check_width(widths, limits)
+    dense = {
+        name: width for name, width in widths.items() if uses[name] != "category" or width <= _FEW_LEVELS
+    }
+    _check_width(dense, limits, "max_dense_width")
     _check_memory(len(rows), sum(widths[name] for name, use in uses.items() if use != "category"), limits)
     categorical, groups = names_of(table, options.categorical), names_of(table, options.group.names)
     features: list[Feature] = []
@@ -81,14 +86,14 @@ def build_features(
     return features, notices, [*objections, *reused_rows(stack, features, favorable, role, options.id_column)]
 
 
-def _check_width(widths: dict[str, int], limits: Limits) -> None:
-    if (width := sum(widths.values())) > limits.max_width:
+def _check_width(widths: dict[str, int], limits: Limits, setting: str = "max_width") -> None:
+    if (width := sum(widths.values())) > (most := getattr(limits, setting)):
         widest = sorted(widths, key=lambda name: -widths[name])[:3]
         raise LimitError(
-            "max_width",
-            f"The features make {width:,} encoded columns, more than {limits.max_width:,}. The widest are "
+            setting,
+            f"The features make {width:,} encoded columns, more than {most:,}. The widest are "
             f"{', '.join(f'{quote(name)} with {widths[name]:,}' for name in widest)}. "
-            "List some in exclude, or raise the limit max_width.",
+            f"List some in exclude, or raise the limit {setting}.",
         )
 
 
@@ -118,6 +123,13 @@ def _encode(stack: Stack, name: str, use: Use, rows: Ints, train: Ints, seed: in
         return CategoryFeature(name, codes, [*levels.values.to_list(), None])
     if use == "text":
         texts = pl.concat([exact_texts(part.cells) for part in stack.parts(name)])
+        if stack.is_outline:
+            return BlockFeature(
+                name,
+                np.where(
+                    texts.gather(rows).is_null(), np.nan, texts.gather(rows).hash().to_numpy() / 2.0**64
+                )[:, None],
+            )
         return BlockFeature(name, embed_texts(name, texts.gather(rows), train, seed))
     values = _floats(stack.parts_of_one_type(name))
     values = values if len(rows) == len(values) else values[rows]

@@ -17,6 +17,7 @@ def describe(role: Role) -> str:
 @dataclass(frozen=True)
 class Stack:
     tables: dict[Role, Table]
+    is_outline: bool = False  # whether one number stands for each text, which is enough to check a request
 
     @property
     def main(self) -> Table:

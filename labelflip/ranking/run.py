@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from labelflip.errors import ModelError, OptionsError
+from labelflip.errors import LimitError, ModelError, OptionsError
 from labelflip.fairness.metrics import RATES
 from labelflip.findings import notices
 from labelflip.findings.annotators import Annotators
@@ -22,7 +22,7 @@ from labelflip.learners.logistic.encoding import Encoder
 from labelflip.learners.logistic.learner import LogisticLearner
 from labelflip.learners.suggestions import with_suggestions
 from labelflip.options import RankOptions
-from labelflip.problem import BlockFeature, CategoryFeature, Problem, Role
+from labelflip.problem import BlockFeature, Problem, Role
 from labelflip.progress import OnFraction, OnStage, Stages, part_of
 from labelflip.ranking.budgeted import BudgetedCurve
 from labelflip.ranking.methods import METHODS
@@ -45,6 +45,12 @@ def check_options(problem: Problem, options: RankOptions) -> None:
             "too_many_flips",
             f"trajectory.flips asks for {most:,} flips, but there are only {rows:,} training rows.",
         )
+    if METHODS[options.method].needs_inverse and problem.width > (widest := problem.limits.max_dense_width):
+        raise LimitError(
+            "max_dense_width",
+            f"The features make {problem.width:,} encoded columns, and {options.method} takes at most "
+            f"{widest:,}. Use the method imp_if, exclude the widest, or raise the limit max_dense_width.",
+        )
     asked = len(set(options.trajectory.flips or ()))
     if options.model.kind != "logistic" and asked > options.max_refits:
         raise OptionsError(
@@ -57,11 +63,10 @@ def check_options(problem: Problem, options: RankOptions) -> None:
 def is_quick(problem: Problem, options: RankOptions) -> bool:
     """Whether the job should end within a few seconds."""
     dense = sum(f.values.shape[1] if isinstance(f, BlockFeature) else 1 for f in problem.features)
-    width = dense + sum(len(f.levels) for f in problem.features if isinstance(f, CategoryFeature))
     has_rounds = len(problem.groups) > 2 or len(RATES[options.metric]) > 1
     points = len(options.trajectory.flips or ()) or options.trajectory.points
     refits = points + (500 if has_rounds else 100)
-    work = refits * (len(problem.favorable) * (dense + 10) + width**2)
+    work = refits * (len(problem.favorable) * (dense + 10) + problem.width**2)
     if len(problem.groups) > 2:
         work += _SEARCH_PASSES * len(problem.favorable) * len(problem.groups) * len(RATES[options.metric])
     work += _VOTE_PASSES * (0 if problem.votes is None else len(problem.votes.row))

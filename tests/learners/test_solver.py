@@ -1,10 +1,13 @@
 import numpy as np
 import pytest
 from scipy.optimize import approx_fprime
+from scipy.sparse import csr_array
 
+import labelflip
 from labelflip.errors import ModelError
-from labelflip.learners.logistic import solver
-from tests.oracle import SPLIT, Oracle, as_array, biased_table, experiment_of
+from labelflip.learners.logistic import design, solver
+from labelflip.learners.logistic.curvature import WholeCurvature
+from tests.oracle import REQUEST, SPLIT, Oracle, as_array, biased_table, experiment_of
 
 
 @pytest.mark.parametrize("C", [0.01, 1.0, 100.0])
@@ -65,3 +68,49 @@ def test_a_fit_that_does_not_converge_is_an_error(monkeypatch):
     monkeypatch.setattr(solver, "_MAX_HESSIANS", 1)
     with pytest.raises(ModelError, match=r"Lower model\.C"):
         experiment_of(biased_table())
+
+
+def wide_table(widths, rows=5_000):
+    """Columns of this many levels each. One of 40 levels is decided by the first."""
+    frame, random = biased_table(rows, split=True), np.random.default_rng(1)
+    codes = random.integers(np.array(widths)[:, None], size=(len(widths), rows))
+    return frame.assign(**{f"c{at}": each.astype(str) for at, each in enumerate([*codes, codes[0] % 40])})
+
+
+@pytest.mark.parametrize(("widths", "is_exact", "C"), [([1_300], True, 1.0), ([700, 650], False, 20.0)])
+def test_a_wide_table_gives_the_answers_of_the_whole_hessian(widths, is_exact, C, monkeypatch):
+    frame = wide_table(widths)
+    request = REQUEST | SPLIT | {"model": {"C": C}, "categorical": [name for name in frame if name[0] == "c"]}
+    experiment, _ = experiment_of(frame, **request)
+    assert not isinstance(experiment.learner.baseline.curvature, WholeCurvature)
+    assert experiment.learner.baseline.curvature.is_exact == is_exact
+    oracle = Oracle(frame, model={"C": C})
+    np.testing.assert_allclose(experiment.predicted, oracle.fit().predict_proba(oracle.X), atol=1e-7)
+
+    request |= {"trajectory": {"points": 6}}
+    split = labelflip.rank(frame, **request)
+    monkeypatch.setattr(design, "_LONG_TAIL", 10**6)
+    whole = labelflip.rank(frame, **request)
+    np.testing.assert_allclose(*(each.ranking.sort("index")["score"] for each in (split, whole)), atol=1e-10)
+    assert split.result.stop.flips == whole.result.stop.flips > 0
+    soft_gaps = ([point.validation.soft_gap for point in each.result.trajectory] for each in (split, whole))
+    np.testing.assert_allclose(*soft_gaps, atol=3e-6)
+
+
+def test_sixty_thousand_columns_are_ranked_but_not_by_retrain():
+    frame = wide_table([4_000] * 22)
+    request = REQUEST | {"categorical": [name for name in frame if name[0] == "c"], "exclude": ["split"]}
+    outcome = labelflip.rank(frame, **request, holdout=0, trajectory={"points": 2}, model={"C": 0.05})
+    assert outcome.result.stop.flips > 0
+    with pytest.raises(labelflip.LimitError, match=r"make 6\d,\d+ encoded columns.*Use the method imp_if"):
+        labelflip.rank(frame, **request, method="retrain")
+
+
+@pytest.mark.parametrize("columns", [2, 7, 40])
+def test_products_in_tiles_equal_plain_ones(columns):
+    random = np.random.default_rng(0)
+    dense = random.normal(size=(3_001, 300))
+    matrix = design.Design(dense, csr_array((3_001, 0)), csr_array((0, 0)))
+    right, left = random.normal(size=(300, columns)), random.normal(size=(3_001, columns))
+    np.testing.assert_allclose(matrix.times(right), dense @ right, atol=1e-11)
+    np.testing.assert_allclose(matrix.transposed_times(left), dense.T @ left, atol=1e-11)

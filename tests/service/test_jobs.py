@@ -186,3 +186,13 @@ def test_formulas_stay_text_in_csv_for_spreadsheets_and_exact_elsewhere(client):
     assert client.get(f"{path}/dataset?flips=0&spreadsheet=true").text.count("'=A") == 400
     assert client.get(f"{path}/ranking?format=csv").text.count("'=A") == 400
     assert client.get(f"{path}/ranking?format=csv&spreadsheet=false").text.count(",=A") == 400
+
+
+def test_a_job_on_long_texts_is_checked_without_reading_them_and_then_queued(client):
+    notes = [f"{at} " + "the applicant rang about a loan " * 100 + "ab"[at % 2] for at in range(400)]
+    dataset_id = client.upload(example_table(400).with_columns(note=pl.Series(notes)))
+    assert (
+        problem(client.submit(dataset_id, text=["note"], exclude=["absent"]), 422)["code"] == "unknown_column"
+    )
+    job = client.wait(expect(client.submit(dataset_id, text=["note"], holdout=0), 202)["id"])
+    assert "note" in job["result"]["features"]

@@ -273,7 +273,7 @@ def test_a_sparse_first_row_is_data_where_there_is_no_header():
 
 
 ODD = {
-    "bands": pa.array(pd.cut(FRAME["age"], 4)),
+    "bands": pa.array(pd.cut(FRAME["age"], 4).astype("interval")),
     "empty objects": pa.array([{}] * 240),
     "wide decimals": pa.array(range(240)).cast(pa.decimal256(50, 2)),
     "a zone called Z": pa.array(range(240), pa.timestamp("s", "Z")),

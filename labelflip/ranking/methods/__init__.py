@@ -22,6 +22,7 @@ class RankingMethod:
     title: str
     rank: Callable[[RankingTask], Ranking]
     needs_influence: bool = True  # so a logistic regression orders the rows, whichever learner finds the stop
+    needs_inverse: bool = False  # of the whole Hessian, which limits the table's width
     is_slow: bool = False  # so it is queued, however small the table
 
 
@@ -30,8 +31,8 @@ METHODS: dict[Method, RankingMethod] = {
     "entropy": RankingMethod("Entropy", entropy.rank, needs_influence=False),
     "imp_if": RankingMethod("Imp-IF", imp_if.rank),
     "massaging": RankingMethod("Massaging", massaging.rank),
-    "retrain": RankingMethod("Retrain", retrain.rank, is_slow=True),
-    "expu": RankingMethod("ExpU", expu.rank, is_slow=True),
+    "retrain": RankingMethod("Retrain", retrain.rank, needs_inverse=True, is_slow=True),
+    "expu": RankingMethod("ExpU", expu.rank, needs_inverse=True, is_slow=True),
     "fewest_flips": RankingMethod("Fewest flips", fewest_flips.rank, is_slow=True),
     "least_harm": RankingMethod("Least harm", least_harm.rank, needs_influence=False, is_slow=True),
 }

@@ -8,6 +8,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from labelflip.errors import TableError
 from labelflip.options import Limits
 from labelflip.results import ColumnType
 from labelflip.tables.formats.archives import damaged
@@ -35,6 +36,11 @@ def read_columnar(path: Path, limits: Limits, subject: str, kind: str) -> Cells:
         }
     except (*_UNREADABLE, AttributeError, OverflowError):
         raise damaged(subject, kind) from None
+    except TypeError:  # Where pandas is loaded, it fails on these as it does in `read_feather`.
+        message = (
+            f"{subject} has categories that pandas cannot read back, such as pd.cut's. Save them as text."
+        )
+        raise TableError("unknown_format", message) from None
     names = column_names(schema.names)
     kinds: dict[str, ColumnType] = {"categorical": "category", "period[": "date"}
     declared = {

@@ -12,11 +12,14 @@ from labelflip.tables.write import write_table
 from labelflip.wire import JobRequest, TableQuery
 from labelflip_worker.store.files import Files
 from labelflip_worker.store.rankings import read_ranking, save_ranking
-from labelflip_worker.tasks.tables import export_corrected, stored_problem
+from labelflip_worker.tasks.tables import export_corrected, outline, stored_problem
 
 
 def check_job(files: Files, request: JobRequest, limits: Limits) -> bool:
     """Raises InputError for a bad request. Otherwise says whether the job is quick enough to run inline."""
+    if outlined := outline(files, request, limits):
+        check_options(outlined, request)
+        return False
     check_options(problem := stored_problem(files, request, limits).checked(), request)
     return is_quick(problem, request)
 

@@ -19,6 +19,7 @@ from labelflip.tables.write import corrected_table, write_table
 from labelflip.wire import ProblemRequest, TableQuery
 from labelflip_worker.store.files import Files, table_file
 
+_QUICK_TEXT_BYTES = 1_000_000
 MAX_CACHED_CELLS = 5_000_000
 MAX_CACHED_PROBLEMS = 3  # Runner.release_memory bounds their bytes.
 
@@ -62,6 +63,21 @@ def stored_problem(files: Files, request: ProblemRequest, limits: Limits) -> Pro
     return _problem(files, key, limits)
 
 
+def outline(files: Files, request: ProblemRequest, limits: Limits) -> Problem | None:
+    """Enough of the problem to check it, if it has so much text that building all of it would take long."""
+    if not request.text:
+        return None
+    table, validation, test = _tables(files, request)
+    if sum(table.column(name).values.estimated_size() for name in request.text) < _QUICK_TEXT_BYTES:
+        return None
+    return build_problem(table, request, validation=validation, test=test, limits=limits, outline=True)
+
+
+def _tables(files: Files, request: ProblemRequest) -> tuple[Table, Table | None, Table | None]:
+    validation, test = (stored_table(files, other) if other else None for other in request.dataset_ids[1:])
+    return stored_table(files, request.dataset_id), validation, test
+
+
 @lru_cache(1)
 def _table(files: Files, dataset_id: str) -> Table:
     with files.open(table_file(dataset_id)) as file:
@@ -71,6 +87,5 @@ def _table(files: Files, dataset_id: str) -> Table:
 @lru_cache(MAX_CACHED_PROBLEMS)
 def _problem(files: Files, request_json: str, limits: Limits) -> Problem:
     request = ProblemRequest.model_validate_json(request_json)
-    validation, test = (stored_table(files, other) if other else None for other in request.dataset_ids[1:])
-    table = stored_table(files, request.dataset_id)
+    table, validation, test = _tables(files, request)
     return build_problem(table, request, validation=validation, test=test, limits=limits, check=False)
