@@ -185,3 +185,11 @@ def test_malformed_keys_are_refused_without_being_shown(keys):
     with pytest.raises(SetupError, match="LABELFLIP_API_KEYS") as refusal:
         parse_keys(keys)
     assert "hunter" not in str(refusal.value)
+
+
+def test_only_the_named_tenant_reads_the_metrics_of_several(owner, stranger, tmp_path):
+    assert {problem(each.get("/metrics"), 403)["code"] for each in (owner, stranger)} == {"not_operator"}
+    with Api(tmp_path, api_keys="ours:a,watcher:b", metrics_tenant="watcher") as api:
+        for key, status in (("a", 403), ("b", 200)):
+            with Client(api.url, key) as client:
+                assert client.get("/metrics").status_code == status

@@ -41,6 +41,7 @@ class Settings(BaseSettings, ServiceLimits):
     storage_url: SecretStr | None = None
     redis_url: SecretStr | None = None
     api_keys: SecretStr | None = None
+    metrics_tenant: str | None = None
     request_processes: PositiveInt = 4
     local_workers: PositiveInt = 2
     lease_seconds: PositiveFloat = 15

@@ -38,14 +38,18 @@ class RunnerPool:
         finally:
             self._free_places += 1
 
-    async def borrow(self, work: Callable[[Runner], T]) -> T:
-        """Calls `work` in a thread once a process is free. The caller holds a place."""
+    async def borrow(self, work: Callable[[Runner], T], *, in_review: bool = False) -> T:
+        """Calls `work` in a thread once a process is free. The caller holds a place.
+
+        One process may stay large, if its last work was `in_review`.
+        """
 
         def work_and_tidy() -> T:
             try:
                 return work(runner)
             finally:
-                runner.release_memory()
+                is_alone = not any(other.is_large for other in self._runners if other is not runner)
+                runner.release_memory(in_review=in_review and is_alone)
 
         runner = await self._idle.get()
         try:
@@ -53,10 +57,10 @@ class RunnerPool:
         finally:
             self._idle.put_nowait(runner)
 
-    async def run(self, work: Callable[[Runner], T]) -> T:
+    async def run(self, work: Callable[[Runner], T], *, in_review: bool = False) -> T:
         """As `borrow`, for a caller that holds no place yet."""
         with self.place():
-            return await self.borrow(work)
+            return await self.borrow(work, in_review=in_review)
 
     async def call(self, task: Callable[[], T]) -> T:
         """Returns `task()`, computed in a child process. See Runner.call."""

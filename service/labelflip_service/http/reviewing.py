@@ -66,7 +66,7 @@ async def current_review(service: Service, tenant: str, review_id: str) -> Store
     seen = await run_in_threadpool(reviews.get_review, store, tenant, review_id, with_result=True)
     if seen.assessed == seen.verdicts:
         return seen
-    return await service.pool.run(assess)
+    return await service.pool.run(assess, in_review=True)
 
 
 async def catch_up(service: Service, tenant: str, review_id: str) -> None:
@@ -107,7 +107,7 @@ async def hand_out(
             if batch_id := batches.add_batch(store, latest, options, offered, known_draws, request, key):
                 return batch_id
 
-    return await service.pool.run(choose)
+    return await service.pool.run(choose, in_review=True)
 
 
 def start_review(

@@ -35,6 +35,7 @@ PROGRESS_SECONDS = 0.05
 NICENESS = 5  # Status polls and heartbeats go before arithmetic.
 # A process that has grown past this is replaced, which is the one sure way to give memory back.
 MAX_KEPT_BYTES = 768 * 2**20
+MAX_REVIEWING_BYTES = 2 * 2**30  # A review's next call comes soon, and would have to fit its model again.
 
 
 class Runner:
@@ -82,9 +83,13 @@ class Runner:
                 log_event("process started", logging.DEBUG, child_pid=process.pid)
             return self._child
 
-    def release_memory(self) -> None:
+    @property
+    def is_large(self) -> bool:
+        return self._peak_bytes > MAX_KEPT_BYTES
+
+    def release_memory(self, *, in_review: bool = False) -> None:
         """Ends a child that has grown large. The next call starts another."""
-        if self._peak_bytes > MAX_KEPT_BYTES:
+        if self._peak_bytes > (MAX_REVIEWING_BYTES if in_review else MAX_KEPT_BYTES):
             self._stop()
 
     def close(self) -> None:

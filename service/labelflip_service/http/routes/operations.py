@@ -10,7 +10,7 @@ from sqlalchemy import select
 
 from labelflip.results import Record
 from labelflip_service.http.errors import RETRY_SOON, HttpError, documented
-from labelflip_service.http.routing import CurrentService, api_router
+from labelflip_service.http.routing import CurrentService, Tenant, api_router
 from labelflip_worker.logs import log
 from labelflip_worker.settings import ServiceLimits
 
@@ -60,6 +60,13 @@ async def get_limits(service: CurrentService) -> ServiceLimits:
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
-def get_metrics(service: CurrentService) -> Response:
-    """In Prometheus's text format."""
+def get_metrics(service: CurrentService, tenant: Tenant) -> Response:
+    """In Prometheus's text format. Among several tenants, only LABELFLIP_METRICS_TENANT may read it."""
+    if len(set(service.keys.values())) > 1 and tenant != service.settings.metrics_tenant:
+        raise HttpError(
+            403,
+            "not_operator",
+            "The metrics count every tenant's work. Give Prometheus a tenant of its own, and name that in "
+            "LABELFLIP_METRICS_TENANT.",
+        )
     return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_LATEST)
