@@ -8,6 +8,9 @@ gains
     2 left mean - mean^2 + variance
 
 and takes its mean off `left`. So the gap settles on that of the true labels, and does not overshoot it.
+
+Votes can make a label all but surely wrong, and such a row would gain nothing while other errors offset it.
+With votes, `mean^2` is therefore added and not taken off, so that those labels are mended first.
 """
 
 import numpy as np
@@ -31,19 +34,20 @@ def best_rows(assessment: Assessment, is_free: Bools, size: int, count: int) -> 
         lean = np.clip(
             assessment.distance - assessment.left, -_LEAN * assessment.spread, _LEAN * assessment.spread
         )
+        squares = wrong * assessment.effects[rows] ** 2
+        own = squares if assessment.experiment.problem.votes else squares - 2 * means**2
         # Rows that others hold will have their effect in any case.
-        gains = _gains(means, wrong * (1 - wrong) * assessment.effects[rows] ** 2, means.sum() + lean, size)
+        gains = _gains(means, own, means.sum() + lean, size)
     if len(rows) > count:
         is_near_top = gains >= np.partition(gains, -count)[-count]
         rows, gains = rows[is_near_top], gains[is_near_top]
     return rows[best_first(gains)[:count]]
 
 
-def _gains(means: Floats, variances: Floats, left: float, size: int) -> Floats:
+def _gains(means: Floats, own: Floats, left: float, size: int) -> Floats:
     """The rows' gains at the value of `left` that the best `size` of them would leave."""
     size = min(max(size, 1), len(means))
     # Only rows that are among the best at some value can be chosen, and on a large table those are few.
-    own = variances - means**2
     reach = abs(left) + np.partition(abs(means), -size)[-size:].sum()
     values = [0, *(sign * reach / 8**power for sign in (1, -1) for power in range(5))]
     rivals = np.unique([np.argpartition(own + 2 * value * means, -size)[-size:] for value in values])
