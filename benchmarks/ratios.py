@@ -1,6 +1,7 @@
 """Whole jobs through HTTP, beside the scikit-learn baseline on the same 80/20 split."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -95,7 +96,7 @@ def errors() -> None:
 def _imp_if_row(service: Service, name: str, frame: pl.DataFrame, request: Request) -> list[object]:
     seconds, job = service.median_job(frame, request)
     points = job["result"]["trajectory"]
-    closest = Setup("newton-cg", "vector" in frame.columns, 1e-11) if name in _WIDE else EXACT
+    closest = Setup("newton-cg", "vector" in frame.columns, 1e-8) if name in _WIDE else EXACT
     counts, exact = [point["flips"] for point in points], Pipeline(frame, request, closest)
     order = np.argsort(-_scores(service, job), kind="stable")
     trial = counts[1:3] + counts[70:72]
@@ -119,11 +120,18 @@ def _imp_if_row(service: Service, name: str, frame: pl.DataFrame, request: Reque
     ]
 
 
-def imp_if() -> None:
+def _print_imp_if(tables: dict[str, Callable[[], tuple[pl.DataFrame, Request]]]) -> None:
     def row(name: str) -> list[object]:
-        frame, request = _WIDE[name]() if name in _WIDE else dataset(name)
+        frame, request = tables[name]()
         return _imp_if_row(service, name, with_split(frame), request | SPLIT)
 
     with running_service() as service:
-        header = ["dataset", "scikit-learn", "Imp-IF", "largest difference in gap"]
-        print_table(header, map(row, ("adult", "sqf", "acs", *_WIDE)))
+        print_table(["table", "scikit-learn", "Imp-IF", "largest difference in gap"], map(row, tables))
+
+
+def imp_if() -> None:
+    _print_imp_if({name: partial(dataset, name) for name in ("adult", "sqf", "acs")})
+
+
+def wide() -> None:
+    _print_imp_if(_WIDE)

@@ -198,6 +198,7 @@ PARTS = (
     ratios.retrain,
     ratios.errors,
     ratios.imp_if,
+    ratios.wide,
     defaults,
     large,
     shapes,
