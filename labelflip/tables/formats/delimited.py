@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from importlib.util import find_spec, module_from_spec
-from itertools import chain, count, islice
+from itertools import count, islice
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Any
@@ -119,12 +119,12 @@ def _first_lines(text: TextFile, options: ReadOptions, limits: Limits) -> list[s
 def _find_separator(lines: list[str]) -> str:
     """The one that gives the most even rows and, of two that do, leaves no quotes inside the cells."""
 
-    def merit(separator: str) -> tuple[int, int]:
-        cells = chain.from_iterable(islice(_rows(lines, separator), SAMPLE_ROWS))
-        return _evenness(lines, separator), -sum('"' in cell for cell in cells)
+    def quotes(separator: str) -> int:
+        return sum('"' in cell for row in islice(_rows(lines, separator), SAMPLE_ROWS) for cell in row)
 
-    best = max(_SEPARATORS, key=merit)
-    return best if _evenness(lines, best) else ","
+    evenness = {separator: _evenness(lines, separator) for separator in _SEPARATORS}
+    best = [separator for separator, rows in evenness.items() if rows == max(evenness.values()) > 0]
+    return min(best, key=quotes) if len(best) > 1 else next(iter(best), ",")
 
 
 def _evenness(lines: list[str], separator: str) -> int:

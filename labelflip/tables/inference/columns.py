@@ -131,8 +131,7 @@ def _reduce(name: str, cells: pl.Series, options: ReadOptions) -> _Texts:
     words = words.set(missing, None)
     could_be_number = words.str.contains(r"^(?:[A-Z]{1,2}\p{Sc})?\P{L}*\d") & (words.str.len_bytes() < 400)
     bare, mark = None, None
-    is_yes_or_no = len(words) < _GLANCE and say_yes_or_no(fold(words)) and is_marker(words, TRUTH_WORDS).any()
-    if could_be_number.any() and not is_yes_or_no:
+    if could_be_number.any() and not (is_marker(words, TRUTH_WORDS).any() and say_yes_or_no(fold(words))):
         bare = bare_numbers(words.set(~could_be_number.fill_null(False), None))
         mark = shown_mark(bare) if cells.dtype == pl.String else None
     return _Texts(name, cells, text, distinct, counts, words, gaps, bare, mark)

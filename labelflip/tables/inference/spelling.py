@@ -11,6 +11,7 @@ MISSING = frozenset(["", "?", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null",
 # Among words, these can be answers in their own right.
 MISSING_NUMBER = MISSING | {"none", "nil", "missing", "unknown", ".", "..", "-", "--", "\u2013", "\u2014"}
 TRUTH = dict.fromkeys(["true", "yes", "y", "1"], True) | dict.fromkeys(["false", "no", "n", "0"], False)
+_MOST_SPELLINGS = 100
 TRUTH_WORDS = [key for key in TRUTH if key.isalpha()]
 # Among such codes, NA is one too, as for Native American or North America. Beside these pairs, it is not.
 _CODE, _PAIRS = "^([A-Z]{1,2}|EMEA|APAC|LATAM)$", [{"M", "F"}, {"M", "W"}, {"Y", "N"}, {"T", "F"}]
@@ -47,8 +48,10 @@ def value_keys(texts: pl.Series) -> pl.Series:
 
 def say_yes_or_no(keys: pl.Series) -> bool:
     """Whether these folded texts all do, but for a word or two such as "unknown"."""
-    others = keys.filter(~keys.is_in(list(TRUTH)))
-    return len(others) < len(keys) and others.n_unique() <= 2 and not others.str.contains(r"\d").any()
+    if len(keys) > _MOST_SPELLINGS:
+        return False
+    others = (different := set(keys.to_list()) - {None}) - TRUTH.keys()
+    return others < different and len(others) <= 2 and not any(map(str.isdigit, "".join(others)))
 
 
 def keys_of(cells: pl.Series) -> pl.Series:
