@@ -92,7 +92,8 @@ def _with_lists(frame: Any, position: int, answers: pl.Series, is_changed: Bools
     """Changes the frame: where a list of answers was corrected, no other row need have the same cell."""
     if not is_pandas(frame):
         return frame.replace_column(position, answers.alias(frame.columns[position]))
-    at = position - len(index_columns(frame))
+    if (at := position - len(named := index_columns(frame))) < 0:
+        return _with_lists(frame.reset_index(named), position, answers, is_changed).set_index(named)
     cells = frame.iloc[:, at].to_numpy(dtype=object, copy=True)
     for row, new in zip(np.flatnonzero(is_changed), answers.filter(is_changed).to_list(), strict=True):
         cells[row] = json.loads(new) if isinstance(new, str) and not isinstance(cells[row], str) else new

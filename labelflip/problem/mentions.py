@@ -11,7 +11,7 @@ from labelflip.arrays import Floats, Ints
 from labelflip.options import Cut, Group
 from labelflip.problem.stack import Stack
 from labelflip.results import Notice
-from labelflip.tables.inference.spelling import fold, keys_of
+from labelflip.tables.inference.spelling import fold, keys_of, voters_of
 from labelflip.tables.levels import NO_LEVEL, Levels, levels_of
 from labelflip.tables.lists import are_lists, as_column, has_lists, items_of
 from labelflip.tables.matching import numbers_to_cut, on_side
@@ -54,7 +54,8 @@ class Mentions:
             size = len(column.values)
             row: Ints = np.arange(size)
             if own_votes is not None and (voted := _by_vote(own_votes, name, is_lists, group)):
-                row, column, disputed = voted[0], voted[1], disputed + voted[2]
+                row, column, own_disputed = voted
+                disputed += own_disputed
             elif is_lists:
                 items = items_of(column.cells, group.separator)
                 row, column = items["cell"].to_numpy(), as_column(name, items["text"])
@@ -102,7 +103,7 @@ class Mentions:
 
 def _by_vote(votes: pl.DataFrame, name: str, is_lists: bool, group: Group) -> tuple[Ints, Column, int] | None:
     """The rows and values that win, and how many items were disputed. None if no item was."""
-    votes = votes.filter(pl.col("who").is_null() | pl.struct("row", keys_of(votes["who"])).is_last_distinct())
+    votes = votes.filter(pl.struct("row", voters_of(votes["who"])).is_last_distinct())
     votes = votes.with_columns(voters=pl.len().over("row")).with_row_index("vote")
     if is_lists:
         items = items_of(votes["text"], group.separator).drop_nulls("text")
@@ -118,7 +119,11 @@ def _by_vote(votes: pl.DataFrame, name: str, is_lists: bool, group: Group) -> tu
     if not (disputed := counted.filter(support < pl.col("voters"))["row"].n_unique()):
         return None
     winners = counted.filter(wins).sort("row", "text")
-    return winners["row"].to_numpy().astype(np.int64), as_column(name, winners["text"]), disputed
+    return (
+        winners["row"].to_numpy().astype(np.int64),
+        as_column(name, winners["text"], None if is_lists else ""),
+        disputed,
+    )
 
 
 def _about_separators(column: Column) -> list[Notice]:

@@ -13,7 +13,7 @@ from labelflip.labels.label_studio import ACCEPTED, BOOKKEEPING, TASK
 from labelflip.labels.votes import consensus, foremost
 from labelflip.options import ReadOptions
 from labelflip.tables.inference.nested import as_text
-from labelflip.tables.inference.spelling import keys_of
+from labelflip.tables.inference.spelling import keys_of, voters_of
 from labelflip.tables.levels import exact_ids, exact_texts
 from labelflip.tables.names import find_name
 from labelflip.wording import quote
@@ -114,13 +114,11 @@ def _log(cells: Columns, item: str, annotator: str | None, clocks: list[str]) ->
             "Every annotation must name its item.",
         )
     rows = pl.int_range(len(items), eager=True)
-    # An annotation by nobody in particular is a vote of its own.
-    nobody = "\n" + rows.cast(pl.String)
-    names = nobody.clear(len(rows)) if annotator is None else exact_texts(cells[annotator])
-    times = {f"time_{position}": _times(name, cells[name]) for position, name in enumerate(clocks)}
-    log = pl.DataFrame(
-        {"line": rows, "row": items, "who": keys_of(names).fill_null(nobody), "name": names, **times}
+    names = (
+        pl.Series(dtype=pl.String).clear(len(rows)) if annotator is None else exact_texts(cells[annotator])
     )
+    times = {f"time_{position}": _times(name, cells[name]) for position, name in enumerate(clocks)}
+    log = pl.DataFrame({"line": rows, "row": items, "who": voters_of(names), "name": names, **times})
     return log.sort(*times, "line").drop(*times).with_row_index("time")
 
 

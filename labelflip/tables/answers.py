@@ -11,7 +11,7 @@ from labelflip.labels.classes import Labels
 from labelflip.labels.votes import NAMELESS, Votes, consensus, foremost, latest
 from labelflip.options import Cut, Label
 from labelflip.tables.inference.nested import as_text
-from labelflip.tables.inference.spelling import keys_of, unify
+from labelflip.tables.inference.spelling import keys_of, unify, voters_of
 from labelflip.tables.levels import NO_LEVEL, exact_ids, exact_texts, levels_of
 from labelflip.tables.lists import are_lists, as_column, has_lists, items_of
 from labelflip.tables.matching import match_values, numbers_to_cut, on_side, within
@@ -107,11 +107,10 @@ def _votes(table: Table, label: Label) -> pl.DataFrame | None:
         votes = votes.with_columns(who=who, accepted=False).with_row_index("row").drop_nulls("text")
     if is_lists:
         votes = _listed(votes)
-    nobody = "\n" + pl.int_range(len(votes), eager=True).cast(pl.String)
     favorable = label.favorable if isinstance(label.favorable, Cut) else label.favorable_values
     votes = votes.with_columns(
         name="who",
-        who=keys_of(votes["who"]).fill_null(nobody),
+        who=voters_of(votes["who"]),
         label=keys_of(votes["text"]),
         side=on_side(votes["text"], favorable),
     )

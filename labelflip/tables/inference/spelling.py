@@ -55,9 +55,14 @@ def say_yes_or_no(keys: pl.Series) -> bool:
 
 
 def keys_of(cells: pl.Series) -> pl.Series:
-    """The same for a column's cells, however often they repeat."""
+    """A number for each cell, the same for all spellings of a value. It is above 0, or null."""
     distinct = cells.unique().drop_nulls()
-    return translate(cells, distinct, value_keys(distinct))
+    return translate(cells, distinct, value_keys(distinct).rank("dense").cast(pl.Int32))
+
+
+def voters_of(names: pl.Series) -> pl.Series:
+    """The same for annotators. A vote by nobody in particular is a voter of its own."""
+    return keys_of(names).fill_null(-pl.int_range(len(names), dtype=pl.Int32, eager=True))
 
 
 def is_marker(texts: pl.Series, markers: Collection[str]) -> pl.Series:
