@@ -69,9 +69,7 @@ class Comparisons:
     who: Ints
     groups: Sparse  # (votes, groups)
     own: Floats  # 1 if it is favourable
-    others: (
-        Floats  # the favourable share of the votes that it is compared with or, if it `is_alone`, its hint
-    )
+    others: Floats  # the favourable share of the votes that it is compared with; its hint if it `is_alone`
     hints: Floats  # (2, votes) with an unfavourable one of those votes left out, and with a favourable one
     is_alone: Bools
     is_reference: Bools  # whether the hints were learnt from it
@@ -125,10 +123,8 @@ def measure_leans(votes: Comparisons) -> Leans:
     scale = 1 + alone / np.maximum(others, 1)
     lean, error = np.where(in_reference > 0, lean * scale, lean), error * np.sqrt(scale)
 
-    kept, middle = (
-        np.flatnonzero(np.minimum(inside, others + inside - alone) >= _LEAST_VOTES),
-        np.zeros(width),
-    )
+    kept = np.flatnonzero(np.minimum(inside, others + inside - alone) >= _LEAST_VOTES)
+    middle = np.zeros(width)
     for code in np.flatnonzero(np.bincount(group[kept]) > 2):
         at = kept[group[kept] == code]
         median, noise = np.median(lean[at]), np.median(error[at]) * 2 / np.sqrt(len(at))

@@ -122,15 +122,11 @@ def _encode(stack: Stack, name: str, use: Use, rows: Ints, train: Ints, seed: in
         codes = np.where(missing, len(levels.values), levels.codes)
         return CategoryFeature(name, codes, [*levels.values.to_list(), None])
     if use == "text":
-        texts = pl.concat([exact_texts(part.cells) for part in stack.parts(name)])
+        texts = pl.concat([exact_texts(part.cells) for part in stack.parts(name)]).gather(rows)
         if stack.is_outline:
-            return BlockFeature(
-                name,
-                np.where(
-                    texts.gather(rows).is_null(), np.nan, texts.gather(rows).hash().to_numpy() / 2.0**64
-                )[:, None],
-            )
-        return BlockFeature(name, embed_texts(name, texts.gather(rows), train, seed))
+            stand_ins = np.where(texts.is_null(), np.nan, texts.hash().to_numpy() / 2.0**64)
+            return BlockFeature(name, stand_ins[:, None])
+        return BlockFeature(name, embed_texts(name, texts, train, seed))
     values = _floats(stack.parts_of_one_type(name))
     values = values if len(rows) == len(values) else values[rows]
     if max(np.fmax.reduce(values, axis=None), -np.fmin.reduce(values, axis=None)) > _LARGEST_NUMBER:

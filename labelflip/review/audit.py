@@ -98,9 +98,8 @@ class Audit:
         attention = np.append(np.full(len(self.totals) - 1, 1 / max(len(self.totals) - 3, 1)), 0)
         attention[:-1] *= experiment.validation.fairness.compared.any(axis=0)
         attention[list(self.pair)] = 1
-        weights = (self.cells @ np.repeat(attention / np.maximum(self.totals.sum(axis=1), 1), 2))[
-            rows
-        ] * np.sqrt(variance)
+        by_cell = np.repeat(attention / np.maximum(self.totals.sum(axis=1), 1), 2)
+        weights = (self.cells @ by_cell)[rows] * np.sqrt(variance)
         chances = np.nan_to_num(ratio(weights, np.asarray(weights.sum())))
         drawn = np.zeros(0, dtype=np.int64)
         if chances.any():

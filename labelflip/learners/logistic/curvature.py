@@ -131,11 +131,10 @@ class _HeadFirst(_TailFirst):
 
 def _split(objective: Objective, theta: Floats) -> Curvature:
     design, penalty = objective.design, objective.penalty
-    weights, (head, tail, is_one_category) = objective.counts * slope(design.times(theta)), _blocks(design)
-    columns, diagonal = (
-        design.gram_columns(weights, head),
-        design.gram_diagonal(weights)[tail] + penalty[tail],
-    )
+    weights = objective.counts * slope(design.times(theta))
+    head, tail, is_one_category = _blocks(design)
+    columns = design.gram_columns(weights, head)
+    diagonal = design.sparse_diagonal(weights)[tail - design.dense.shape[1]] + penalty[tail]
     corner, coupling = columns[head] + np.diag(penalty[head] + _FLAT), columns[tail]
     if is_one_category:
         coupling *= (scales := diagonal[:, None] ** -0.5)

@@ -108,10 +108,9 @@ class Design:
             # Unlike @, np.dot releases the GIL even when its result is small.
             product: Floats = np.dot(self.dense.T, values)
         else:
-            (tiled, rest), end = tiles, self.rows - len(tiles[1])
-            product = (tiled.mT @ values[:end].reshape(*tiled.shape[:2], -1)).sum(axis=0) + rest.T @ values[
-                end:
-            ]
+            tiled, rest = tiles
+            first, last = np.split(values, [self.rows - len(rest)])
+            product = (tiled.mT @ first.reshape(*tiled.shape[:2], -1)).sum(axis=0) + rest.T @ last
         if not self._has_sparse:
             return product
         return np.concatenate([product, self._sparse_transposed_times(values)])
@@ -161,13 +160,11 @@ class Design:
         by_sparse = self.weighted_sums(scale_columns(picked.T.tocsr(), weights))
         return np.hstack([by_dense, by_sparse])
 
-    def gram_diagonal(self, weights: Floats) -> Floats:
-        """The diagonal of `gram`."""
+    def sparse_diagonal(self, weights: Floats) -> Floats:
+        """The diagonal of `gram`, for the sparse columns."""
         sparse = self._sparse
-        squares = np.bincount(
-            sparse.indices, sparse.data**2 * np.repeat(weights, np.diff(sparse.indptr)), sparse.shape[1]
-        )
-        return np.append(np.einsum("i,ij,ij->j", weights, self.dense, self.dense), squares)
+        squares = sparse.data**2 * np.repeat(weights, np.diff(sparse.indptr))
+        return np.bincount(sparse.indices, squares, sparse.shape[1]).astype(float)
 
     @cached_property
     def _sparse(self) -> Sparse:
@@ -213,7 +210,7 @@ class Design:
 
     def _sparse_forms(self, matrix: Floats) -> Floats:
         """Looks up each pair of a row's entries, at once for all the rows that have as many."""
-        sparse, forms, flat = self.lookup @ self.levels, np.zeros(self.rows), matrix.ravel()
+        sparse, forms, flat = self._sparse, np.zeros(self.rows), matrix.ravel()
         lengths = np.diff(sparse.indptr)
         for length in np.flatnonzero(np.bincount(lengths)).tolist():
             rows = np.flatnonzero(lengths == length)

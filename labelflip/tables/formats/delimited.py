@@ -150,13 +150,11 @@ def _data_width(headings: Row, rows: list[list[str]], separator: str, *, is_quot
     return width if fits else len(headings)
 
 
-def _read_rows(
-    text: TextFile, separator: str, header_line: int, width: int, limits: Limits
-) -> list[pl.Series]:
+def _read_rows(text: TextFile, separator: str, skipped: int, width: int, limits: Limits) -> list[pl.Series]:
     if separator == " ":  # Arrow takes each space of a run for a separator.
-        _check_rows(text, separator, header_line, width, limits)
+        _check_rows(text, separator, skipped, width, limits)
         with NamedTemporaryFile("w", encoding="utf-8", newline="", prefix="labelflip-") as plain:
-            csv.writer(plain).writerows(_rows(islice(_lines(text, limits), header_line, None), separator))
+            csv.writer(plain).writerows(_rows(islice(_lines(text, limits), skipped, None), separator))
             plain.flush()
             return _read_rows(TextFile(Path(plain.name), "utf-8", False), ",", 0, width, limits)
     names = [str(position) for position in range(width)]
@@ -172,7 +170,7 @@ def _read_rows(
         arrow_csv.open_csv(
             file,
             arrow_csv.ReadOptions(
-                skip_rows=header_line,
+                skip_rows=skipped,
                 column_names=names,
                 encoding=text.encoding,
                 block_size=max(_BLOCK_BYTES, 4 * limits.max_cell_length),
@@ -195,10 +193,10 @@ def _read_rows(
     return [cells.alias("") for cells in pl.concat(batches, rechunk=True)]
 
 
-def _check_rows(text: TextFile, separator: str, header_line: int, width: int, limits: Limits) -> None:
+def _check_rows(text: TextFile, separator: str, skipped: int, width: int, limits: Limits) -> None:
     """Read strictly, to name the line at which the file goes wrong."""
-    reader = _rows(islice(_lines(text, limits), header_line, None), separator, strict=True)
-    line = header_line + 1
+    reader = _rows(islice(_lines(text, limits), skipped, None), separator, strict=True)
+    line = skipped + 1
     try:
         for rows, row in enumerate(reader, 1):
             if rows > limits.max_rows:
@@ -210,9 +208,9 @@ def _check_rows(text: TextFile, separator: str, header_line: int, width: int, li
                     "cells that hold the separator, and remove lines that are not data. If the header "
                     "was mistaken, give the upload option header_row or separator.",
                 )
-            if reader.line_num + header_line > line and max(map(len, row)) > limits.max_cell_length:
+            if reader.line_num + skipped > line and max(map(len, row)) > limits.max_cell_length:
                 raise past_limit(limits, "max_cell_length", "characters", f"A cell on line {line}")
-            line = header_line + reader.line_num + 1
+            line = skipped + reader.line_num + 1
     except csv.Error:
         raise _unclosed_quote(line) from None
 

@@ -26,7 +26,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "Example: labelflip rank loans.csv --label approved --favorable yes --group gender --privileged male"
     )
     parser.allow_abbrev = False
-    parser.add_argument("table", type=Path, metavar="FILE", help="the table: CSV, Parquet, xlsx or JSON")
+    parser.add_argument(
+        "table", type=Path, metavar="FILE", help="the table: CSV, Parquet, Arrow, xlsx or JSON"
+    )
 
     files = parser.add_argument_group("other files")
     for name, help_text in (

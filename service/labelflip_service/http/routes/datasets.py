@@ -34,7 +34,7 @@ async def create_dataset(
     options: Annotated[UploadOptions, Query()],
     create_once: CreateOnce,
 ) -> Dataset:
-    """Stores a table: CSV, TSV, Parquet, xlsx, JSON or JSON Lines, or one of those in gzip or zip."""
+    """Stores a table: CSV, TSV, Parquet, Arrow, xlsx, JSON or JSON Lines, or one of those in gzip or zip."""
     store, limits = service.store, service.settings.limits
 
     def add(key: IdempotencyKey | None, runner: Runner) -> str:
