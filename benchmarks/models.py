@@ -36,7 +36,6 @@ DEPLOYED = {
     "random_forest": lambda: RandomForestClassifier(random_state=100),
     "neural_network": lambda: MLPClassifier(early_stopping=True, random_state=100),
 }
-QUICK_KINDS = ("boosted_trees", "logistic")  # The others get two splits, and no reduction.
 COLUMNS = {
     "least_harm": "least_harm",
     "imp_if": "Imp-IF's order",
@@ -143,32 +142,31 @@ def _cell(runs: list[Run]) -> str:
     return flipped + figures + (f" ({reached} reached)" if reached < len(runs) else "")
 
 
-def _compare(kind: str, tables: list[tuple[str, pl.DataFrame, Request]], splits: int = SPLITS) -> None:
+def _compare(kind: str, tables: list[tuple[str, pl.DataFrame, Request]]) -> None:
     runs: dict[str, dict[str, list[Run]]] = defaultdict(lambda: defaultdict(list))
-    columns = [name for name in COLUMNS if name != "reduction" or kind in QUICK_KINDS]
 
     def rows() -> Iterator[list[str]]:
         for name, frame, request in tables:
             for title, asked in ((name, request), (f"{name}, group excluded", without_group(request))):
-                for seed in range(splits):
+                for seed in range(SPLITS):
                     case = Case(frame, asked, kind, seed)
                     own = {
                         "post-processing": case.post_processed,
                         "reduction": case.reduced,
                         "none": case.unchanged,
                     }
-                    for column in ("none", *columns):
+                    for column in ("none", *COLUMNS):
                         runs[title][column].append(own[column]() if column in own else case.flipped(column))
-                yield [title, *(_cell(runs[title][column]) for column in ("none", *columns))]
+                yield [title, *(_cell(runs[title][column]) for column in ("none", *COLUMNS))]
 
-    print_table(["table", "unchanged", *(COLUMNS[name] for name in columns)], rows())
+    print_table(["table", "unchanged", *COLUMNS.values()], rows())
 
     def mean(column: str, figure: str) -> list[float]:
         return [np.mean([getattr(run, figure) for run in each[column]]) for each in runs.values()]
 
     fair = {
-        column: f"{round(splits * sum(mean(column, 'is_fair')))} of {splits * len(runs)}"
-        for column in columns
+        column: f"{round(SPLITS * sum(mean(column, 'is_fair')))} of {SPLITS * len(runs)}"
+        for column in COLUMNS
     }
     lost = 100 * np.mean(np.subtract(mean("post-processing", "accuracy"), mean("least_harm", "accuracy")))
     pairs = zip(mean("imp_if", "flipped"), mean("least_harm", "flipped"), strict=True)
@@ -188,12 +186,8 @@ def time() -> None:
             service.upload(frame), request | {"model": {"kind": kind}, "method": "least_harm"}
         )
         case = Case(frame, request, kind, 0)
-        others = [
-            case.unchanged,
-            case.post_processed,
-            *([case.reduced] * (kind in QUICK_KINDS)),
-        ]
-        return [name, kind, duration(seconds), *(duration(timed(other)[0]) for other in others), ""][:6]
+        others = (case.unchanged, case.post_processed, case.reduced)
+        return [name, kind, duration(seconds), *(duration(timed(other)[0]) for other in others)]
 
     cases = [(name, kind) for name in ("compas", "adult") for kind in DEPLOYED]
     with running_service() as service:
@@ -205,7 +199,7 @@ def main() -> None:
     tuned, others = [(name, *dataset(name)) for name in TARGETED], list(other_tables())
     parts: dict[str, Callable[[], None]] = {"time": time}
     for kind in DEPLOYED:
-        parts[kind] = lambda kind=kind: _compare(kind, tuned, SPLITS if kind in QUICK_KINDS else 2)
+        parts[kind] = lambda kind=kind: _compare(kind, tuned)
     parts["untuned"] = lambda: _compare("boosted_trees", others)
     warnings.simplefilter("ignore")
     for name in sys.argv[1:] or parts:
