@@ -64,9 +64,14 @@ def side_by_side(
     return one, other
 
 
+def thread_count() -> int:
+    """How many tasks run at once."""
+    return _blas()[1]
+
+
 def in_parallel(task: Callable[[Item], Answer], items: Sequence[Item], *, worthwhile: bool) -> list[Answer]:
     """The task's answer for each item, on threads if that is `worthwhile`: small tasks hold the GIL."""
-    threads = min(_blas()[1], len(items))
+    threads = min(thread_count(), len(items))
     if threads < 2 or not worthwhile:
         return [task(item) for item in items]
     with ThreadPoolExecutor(threads) as pool:

@@ -164,10 +164,10 @@ class Experiment:
         steering = self.validation
         return steering.tally(self.learner.probabilities(self.labels, steering.rows, left_out)[:, 1])
 
-    def walk(self, order: Ints, *, is_for_chart: bool = False) -> Walk:
+    def walk(self, order: Ints) -> Walk:
         """Refits with the first labels of this order flipped: in batches, if the learner can do that."""
         if isinstance(self.learner, LogisticLearner):
-            return BatchedWalk(self.learner, order, self.evaluations, is_for_chart=is_for_chart)
+            return BatchedWalk(self.learner, order, self.evaluations)
         return lambda counts: (([count], self.tallies(order[:count])) for count in counts)
 
     @cached_property

@@ -7,7 +7,6 @@ import numpy as np
 import polars as pl
 
 from labelflip.errors import LimitError, ModelError, OptionsError
-from labelflip.fairness.metrics import RATES
 from labelflip.findings import notices
 from labelflip.findings.annotators import Annotators
 from labelflip.findings.carry_over import OtherModels, carry_over, other_models
@@ -22,7 +21,7 @@ from labelflip.learners.logistic.encoding import Encoder
 from labelflip.learners.logistic.learner import LogisticLearner
 from labelflip.learners.suggestions import with_suggestions
 from labelflip.options import RankOptions
-from labelflip.problem import BlockFeature, Problem, Role
+from labelflip.problem import Problem, Role
 from labelflip.progress import OnFraction, OnStage, Stages, part_of
 from labelflip.ranking.budgeted import BudgetedCurve
 from labelflip.ranking.methods import METHODS
@@ -32,10 +31,6 @@ from labelflip.results import Holdout, Point, Proxy, RankingHead, Result, Stop, 
 from labelflip.threads import one_blas_thread, side_by_side
 
 _HEAD_ROWS = 1_000
-# Numbers read, over all refits. Adult comes to a quarter of this, and takes under a second.
-_QUICK_WORK = 1e9
-_SEARCH_PASSES = 5_000  # Over each row's effect on each rate, as Imp-IF prices many groups' rates.
-_VOTE_PASSES = 3_000  # Finding the annotators who lean takes about as long.
 
 
 def check_options(problem: Problem, options: RankOptions) -> None:
@@ -58,20 +53,6 @@ def check_options(problem: Problem, options: RankOptions) -> None:
             f"trajectory.flips asks for {asked:,} refits, but max_refits is {options.max_refits:,}. "
             "Ask for fewer counts, or raise it.",
         )
-
-
-def is_quick(problem: Problem, options: RankOptions) -> bool:
-    """Whether the job should end within a few seconds."""
-    dense = sum(f.values.shape[1] if isinstance(f, BlockFeature) else 1 for f in problem.features)
-    has_rounds = len(problem.groups) > 2 or len(RATES[options.metric]) > 1
-    points = len(options.trajectory.flips or ()) or options.trajectory.points
-    refits = points + (500 if has_rounds else 100)
-    work = refits * (len(problem.favorable) * (dense + 10) + problem.width**2)
-    if len(problem.groups) > 2:
-        work += _SEARCH_PASSES * len(problem.favorable) * len(problem.groups) * len(RATES[options.metric])
-    work += _VOTE_PASSES * (0 if problem.votes is None else len(problem.votes.row))
-    is_slow = METHODS[options.method].is_slow or options.boosted_trees or options.model.kind != "logistic"
-    return not is_slow and work <= _QUICK_WORK
 
 
 def run_ranking(

@@ -46,7 +46,7 @@ class FlipCurve:
         is_large, known = self.experiment.learner.is_large, len(self.points)
 
         def walk(stretch: list[int]) -> None:
-            for block, tallies in self.experiment.walk(self.order, is_for_chart=True)(stretch):
+            for block, tallies in self.experiment.walk(self.order)(stretch):
                 self.points.update(zip(block, self.experiment.points(block, tallies), strict=True))
                 advance((len(self.points) - known) / len(wanted))
 

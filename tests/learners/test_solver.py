@@ -89,7 +89,7 @@ def test_a_wide_table_gives_the_answers_of_the_whole_hessian(widths, is_exact, C
 
     request |= {"trajectory": {"points": 6}}
     split = labelflip.rank(frame, **request)
-    monkeypatch.setattr(design, "_LONG_TAIL", 10**6)
+    monkeypatch.setattr(design, "LONG_TAIL", 10**6)
     whole = labelflip.rank(frame, **request)
     np.testing.assert_allclose(*(each.ranking.sort("index")["score"] for each in (split, whole)), atol=1e-10)
     assert split.result.stop.flips == whole.result.stop.flips > 0

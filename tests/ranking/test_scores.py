@@ -91,6 +91,28 @@ def test_retrain_keeps_its_tolerance_on_generated_tables(seed):
     assert np.abs(loose - exact).max() <= 0.01 * np.percentile(np.abs(exact), 99)
 
 
+def job_titles(rows, levels, columns, seed):
+    """A table with so many categories that each has only a few rows."""
+    frame, random = biased_table(rows, seed), np.random.default_rng(seed)
+    for column in range(columns):
+        frame[f"title{column}"] = [f"t{code}" for code in random.integers(levels, size=rows)]
+    return frame, {"categorical": [f"title{column}" for column in range(columns)]}
+
+
+@pytest.mark.parametrize(
+    ("levels", "columns", "extra"),
+    [(5_000, 1, BLIND), (450, 3, BLIND | {"model": {"C": 30}, "metric": "predictive_parity"})],
+)
+def test_retrain_keeps_its_tolerance_on_thousands_of_categories(levels, columns, extra):
+    frame, request = job_titles(1_500, levels, columns, seed=1)
+    outcome = rank(frame, method="retrain", trajectory={"points": 2}, **request, **extra)
+    assert outcome.result.ranking.iterated == len(frame)
+    scores = outcome.ranking.sort("index")["score"].to_numpy()
+    checked = np.append(np.argsort(-np.abs(scores))[:2], [900])
+    errors = scores[checked] - true_effects(frame, checked, extra)
+    assert np.abs(errors).max() <= 1e-3 * np.percentile(np.abs(scores), 99)
+
+
 def test_retrain_refits_only_the_rows_that_need_it():
     result = rank(biased_table(8_000, levels=40), method="retrain", **BLIND).result
     assert 0 < result.ranking.iterated < 0.15 * result.ranking.total

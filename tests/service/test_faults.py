@@ -16,6 +16,7 @@ import psutil
 import pytest
 
 from labelflip.example import example_table
+from labelflip.threads import thread_count
 from labelflip_worker.processes.runner import TICK_SECONDS
 from labelflip_worker.queues.upkeep import ROUNDS_A_LEASE
 from labelflip_worker.settings import Settings
@@ -255,7 +256,10 @@ def test_sigterm_releases_waiting_clients_and_keeps_unfinished_jobs(tmp_path, ru
 
 def test_a_job_past_its_time_limit_fails_and_others_go_on(tmp_path, running):
     client = running(Api(tmp_path, max_job_seconds=4, local_workers=1)).client
-    job_id = expect(client.submit(client.upload(example_table(ENDLESS_ROWS)), **ENDLESS), 202)["id"]
+    refusal = problem(client.submit(client.upload(example_table(ENDLESS_ROWS)), **ENDLESS), 422)
+    assert (refusal["code"], "imp_if" in refusal["detail"]) == ("time_limit", True)
+    rows = int(17_000 * thread_count() ** 0.5)  # Too many as well, but not plainly so.
+    job_id = expect(client.submit(client.upload(example_table(rows)), **ENDLESS), 202)["id"]
     client.run(client.upload(example_table(400)), method="retrain")
     job = client.job(job_id)
     assert (job["status"], job["attempts"], job["error"]["code"]) == ("failed", 1, "time_limit")

@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from labelflip.arrays import Floats, Ints, Sparse
 
 _SLICE_ROWS, _SLICE_CELLS, _LEAST_SLICE_ROWS = 24_000, 1_000_000, 1_000
-_NARROW, _MANY_NUMBERS, _LONG_TAIL = 24, 200, 1_200
+_NARROW, _MANY_NUMBERS, LONG_TAIL = 24, 200, 1_200
 _CELLS_PER_ROW = 8
 _SMALL_PRODUCT = 800_000  # multiplications
 
@@ -51,7 +51,7 @@ class Design:
     @property
     def has_long_tail(self) -> bool:
         """Whether it has too many sparse columns for a whole Hessian to pay."""
-        return bool(self.levels.shape[1] >= _LONG_TAIL)
+        return bool(self.levels.shape[1] >= LONG_TAIL)
 
     @cached_property
     def category_spans(self) -> list[slice]:

@@ -47,17 +47,19 @@ class Influence:
 
     def after_shares(self, rows: Ints, shares: Floats) -> "Influence":
         """The model roughly refitted with each row's label moved by this share of a flip."""
-        learner, design = self.learner, self.learner.objective.design
-        moved = np.bincount(learner.pattern[rows], learner.signs[rows] * shares, design.rows).astype(float)
-        label_sums = learner.baseline.label_sums + design.transposed_times(moved)
-        return replace(self, fit=move(learner.objective, label_sums, self.fit, _SEARCH_TOLERANCE))
+        label_sums = self.learner.label_sums(rows, shares)
+        return replace(self, fit=move(self.learner.objective, label_sums, self.fit, _SEARCH_TOLERANCE))
 
     def raising_effects(self, contrast: Contrast) -> Floats:
-        """x' H^-1 grad(soft contrast) for each distinct row x: what raising its label adds to it."""
+        """For each distinct row, what raising its label adds to the soft contrast."""
+        return self.learner.objective.design.times(self.direction(contrast))
+
+    def direction(self, contrast: Contrast) -> Floats:
+        """H^-1 grad(soft contrast)."""
         tallier = self.learner.tallier(self.steering)
         weights = tallier.row_weights(contrast.gradient(self.tallies.soft[0]))
         gradient = tallier.design.transposed_times(weights * slope(tallier.design.times(self.fit.theta)))
-        return self.learner.objective.design.times(self.fit.curvature.solve(gradient))
+        return self.fit.curvature.solve(gradient)
 
     def flip_effects(self, contrast: Contrast) -> Floats:
         """To first order, what flipping each training label adds to the soft contrast."""

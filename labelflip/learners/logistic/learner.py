@@ -88,9 +88,11 @@ class LogisticLearner:
         design = self.objective.design
         return design.weighted_sums(csr_array(runs, shape=(len(ends), design.rows)))
 
-    def label_sums(self, flipped: Ints) -> Floats:
-        """X'y with these training labels flipped."""
-        return self.baseline.label_sums + self.shifts(flipped, np.array([len(flipped)]))[:, 0]
+    def label_sums(self, flipped: Ints, shares: Floats | float = 1) -> Floats:
+        """X'y with these training labels flipped, or moved by a share of a flip."""
+        design = self.objective.design
+        moved = np.bincount(self.pattern[flipped], self.signs[flipped] * shares, design.rows).astype(float)
+        return self.baseline.label_sums + design.transposed_times(moved)
 
     def twins(self, rows: Ints) -> tuple[Ints, Ints]:
         """One training row for each set with equal features and label, and the set of each of `rows`."""

@@ -1,44 +1,40 @@
-"""What refitting with each single label flipped does to a soft contrast, without a refit for most rows.
+"""What refitting with each single label flipped does to a soft contrast, by the cheapest way that will do.
 
-Flipping a row x by s moves the coefficients by d, where H d = s x - X' (counts * r(X d)) and r is what the
-sigmoid has beyond its tangent. Write u = H^-1 s x, v = H^-1 grad(contrast), and a for the weight of each
-steering row in the contrast. Then:
-
-1. Exactly, change = s x'v + sum over rows j of c_j r_j(x_j'd), with c = a - counts * X v.
-2. To second order, change = s x'v + u'Mu / 2, with M = X' diag(c * sigmoid'') X: one matrix for all rows.
-3. What that leaves out is bounded through leverage h = x'H^-1 x, because |x_j'u| <= sqrt(h h_j). Its two
-   leading terms are the cubic part of r, at most sqrt(h) u' X' diag(|c| slope sqrt(h_j)) X u / 6, and the
-   bend in d, at most |Mu| sqrt(h u' X' diag(counts slope h_j) X u) / 2, where |.| is the norm of H^-1.
-4. A row is refitted if that bound is over the tolerance, and only as closely as its score needs.
-Where leverage is so high that no series can be trusted, the row is always refitted, and closely.
+Most rows need only the series. Where its bound is over the tolerance, the row is refitted on the rows of
+highest leverage, or failing that on all, and only as closely as its score needs. Where there is no bound,
+it is refitted closely.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
 
 import numpy as np
 
 from labelflip.arrays import Bools, Floats, Ints, slope
 from labelflip.fairness.metrics import Contrast
-from labelflip.learners.logistic.curvature import WholeCurvature
-from labelflip.learners.logistic.design import Design
+from labelflip.learners.logistic.design import LONG_TAIL
 from labelflip.learners.logistic.influence import Influence
+from labelflip.learners.logistic.series import Series, weighted_rows
 from labelflip.learners.logistic.solver import CONVERGED, problems_per_block, refit
 from labelflip.progress import OnFraction, part_of
 from labelflip.threads import in_parallel
 
-_SERIES_LEVERAGE = 0.5
-# Covers the terms past the leading ones, which shrink by about the leverage each.
-_SAFETY = 1.5
+# Of the rows. Without their groups, acs needs the first two for nearly every doubtful flip, and adult all.
+_EXACT_SHARES = (1 / 27, 1 / 9, 1 / 3)
+_USEFUL_LEVERAGE = 0.2  # Where the mean is above this, the series settles hardly any row.
+# With no series there is no bound. On generated postcodes and job titles, a score was off by at most
+# a 400th of the solver's tolerance times the largest c, while the row's log-odds moved by under 3.
+_SLACK, _FAR_MOVE = 40, 3.0
 
 
-@dataclass(frozen=True)
-class _Series:
-    """An entry for each distinct row."""
+def plainly_refits_every_row(rows: int, levels: int) -> bool:
+    """As `_refits_every_row`, but before any fit: no row's slope is over a quarter."""
+    return levels >= LONG_TAIL and levels > _USEFUL_LEVERAGE * rows / 4
 
-    first: Floats  # the effect of raising its label, to first order
-    second: Floats  # the second-order term, which is the same for raising and lowering
-    error: Floats  # a bound on the rest; infinite where there is none
-    sensitivity: Floats  # a bound on the error that a refit leaves, for each unit of solver tolerance
+
+def _refits_every_row(model: Influence) -> bool:
+    """Whether the table is so wide, with so few rows for each column, that the series does not pay."""
+    design = model.learner.objective.design
+    return bool(design.has_long_tail and design.width > _USEFUL_LEVERAGE * slope(model.log_odds).sum())
 
 
 def refit_effects(
@@ -48,110 +44,105 @@ def refit_effects(
 
     `tolerance` is in units of the 99th percentile of the effects' sizes.
     """
-    if not isinstance(model.fit.curvature, WholeCurvature):  # The series needs every entry of the inverse.
-        whole = WholeCurvature.at(model.learner.objective, model.fit.theta)
-        model = replace(model, fit=replace(model.fit, curvature=whole))
-    flips, twin = model.learner.twins(rows)
-    patterns, at = np.unique(model.learner.pattern[flips], return_inverse=True)
-    series = _expand(model, contrast, patterns, part_of(advance, 0, 0.2))
-    effects = model.learner.signs[flips] * series.first[at] + series.second[at]
-    error = series.error[at]
+    learner = model.learner
+    flips, twin = learner.twins(rows)
+    if _refits_every_row(model):
+        return _refit_every(model, contrast, flips, tolerance, advance)[twin], np.ones(len(rows), dtype=bool)
+    series, at = Series.of(model, contrast), learner.pattern[flips]
+    effects = learner.signs[flips] * series.first[at] + series.second[at]
+    model, error = series.model, series.error(at)
 
     unbounded = np.isinf(error) | (tolerance == 0)
-    closely = np.full(np.count_nonzero(unbounded), np.clip(tolerance / 20, CONVERGED / 10, 1e-3))
-    effects[unbounded] = _refit(model, contrast, flips[unbounded], closely, part_of(advance, 0.2, 0.4))
+    effects[unbounded] = _refit(
+        model, contrast, flips[unbounded], _close(tolerance), part_of(advance, 0.2, 0.4)
+    )
     error[unbounded] = 0
 
     allowed = tolerance * np.percentile(np.maximum(np.abs(effects) - error, 0)[twin], 99)
-    doubtful = error > allowed
-    enough = np.clip(allowed / (series.sensitivity[at][doubtful] + 1e-300), CONVERGED / 10, 0.1)
-    effects[doubtful] = _refit(model, contrast, flips[doubtful], enough, part_of(advance, 0.4, 1))
-    return effects[twin], (unbounded | doubtful)[twin]
+    enough = np.clip(allowed / (series.sensitivity[at] + 1e-300), CONVERGED / 10, 0.1)
+    left, design = np.flatnonzero(error > allowed), learner.objective.design
+    for number, share in enumerate(_EXACT_SHARES):
+        cut = float(np.quantile(series.leverage, 1 - share))
+        if len(left) < design.width / 4 or design.cells < design.width**2 or cut == series.leverage.max():
+            break  # Setting up would take longer than it saves.
+        fits = series.error(at[left], cut) <= allowed / 2
+        settled, left = left[fits], left[~fits]
+        progress = part_of(advance, 0.4 + 0.15 * number, 0.55 + 0.15 * number)
+        # Step 1 of the series gains a second Newton step, which shrinks the error by about the leverage.
+        rough = np.minimum(enough[settled] / 2 / np.sqrt(series.leverage[at[settled]]), 0.1)
+        effects[settled] = _refit_partly(series, cut, flips[settled], rough, progress)
+    effects[left] = _refit(model, contrast, flips[left], enough[left], part_of(advance, 0.85, 1))
+    return effects[twin], (unbounded | (error > allowed))[twin]
+
+
+def _close(tolerance: float) -> float:
+    return float(np.clip(tolerance / 20, CONVERGED / 10, 1e-3))
 
 
 def _refit(
-    model: Influence, contrast: Contrast, flips: Ints, tolerances: Floats, advance: OnFraction
+    model: Influence, contrast: Contrast, flips: Ints, tolerances: Floats | float, advance: OnFraction
 ) -> Floats:
-    learner, before = model.learner, contrast.value(model.tallies.soft)
-    size = 2 * problems_per_block(learner.objective)
-    # Rows that need about as many passes share a block.
-    order = np.argsort(tolerances, kind="stable")
+    def effects(shifts: Floats, tolerances: Floats) -> Floats:
+        label_sums = model.fit.label_sums[:, None] + shifts
+        return _change(model, contrast, refit(model.learner.objective, label_sums, model.fit, tolerances))
+
+    return _in_blocks(model, flips, tolerances, effects, advance)
+
+
+def _refit_partly(series: Series, cut: float, flips: Ints, tolerances: Floats, advance: OnFraction) -> Floats:
+    model, problem = series.model, series.partly_exact(cut)
+
+    def effects(shifts: Floats, tolerances: Floats) -> Floats:
+        thetas = refit(problem.objective, problem.label_sums[:, None] + shifts, model.fit, tolerances)
+        return problem.beyond_first_order(thetas - model.fit.theta[:, None])
+
+    first = model.learner.signs[flips] * series.first[model.learner.pattern[flips]]
+    return first + _in_blocks(model, flips, tolerances, effects, advance, widen=8)
+
+
+def _refit_every(
+    model: Influence, contrast: Contrast, flips: Ints, tolerance: float, advance: OnFraction
+) -> Floats:
+    """Rough refits, less what their leftover gradient would still do to the contrast."""
+    objective, fit, direction = model.learner.objective, model.fit, model.direction(contrast)
+    first = objective.design.times(direction)
+    largest = max(np.abs(c).max() for _, c in weighted_rows(model, contrast, first))
+    allowed = tolerance * np.percentile(np.abs(first[model.learner.pattern[flips]]), 99)
+
+    def effects(shifts: Floats, tolerances: Floats) -> Floats:
+        label_sums = fit.label_sums[:, None] + shifts
+        thetas = refit(objective, label_sums, fit, tolerances)
+        if (far := np.einsum("ij,ij->j", thetas - fit.theta[:, None], shifts) > _FAR_MOVE).any():
+            thetas[:, far] = refit(objective, label_sums[:, far], fit, _close(tolerance))
+        return _change(model, contrast, thetas) - direction @ objective.evaluate(thetas, label_sums)[1]
+
+    enough = np.clip(_SLACK * allowed / (largest + 1e-300), CONVERGED / 10, 0.05)
+    return _in_blocks(model, flips, float(enough), effects, advance)
+
+
+def _change(model: Influence, contrast: Contrast, thetas: Floats) -> Floats:
+    after = model.learner.tallier(model.steering).tally(thetas)
+    return contrast.value(after.soft) - contrast.value(model.tallies.soft)
+
+
+def _in_blocks(
+    model: Influence,
+    flips: Ints,
+    tolerances: Floats | float,
+    solve: Callable[[Floats, Floats], Floats],
+    advance: OnFraction,
+    widen: int = 2,
+) -> Floats:
+    """Gives `solve` what each flip of a block adds to the label sums, and its tolerance."""
+    learner, tolerances = model.learner, np.broadcast_to(tolerances, len(flips))
+    size = widen * problems_per_block(learner.objective)
+    order = np.argsort(tolerances, kind="stable")  # Rows that need about as many passes share a block.
     effects = np.empty(len(flips))
 
-    def refit_block(start: int) -> None:
+    def solve_block(start: int) -> None:
         advance(start / len(flips))
         block = order[start : start + size]
-        label_sums = model.fit.label_sums[:, None] + learner.shifts(flips[block], np.arange(len(block)) + 1)
-        thetas = refit(learner.objective, label_sums, model.fit, tolerances[block])
-        effects[block] = contrast.value(learner.tallier(model.steering).tally(thetas).soft) - before
+        effects[block] = solve(learner.shifts(flips[block], np.arange(len(block)) + 1), tolerances[block])
 
-    in_parallel(refit_block, range(0, len(flips), size), worthwhile=learner.is_large)
+    in_parallel(solve_block, range(0, len(flips), size), worthwhile=learner.is_large)
     return effects
-
-
-def _expand(model: Influence, contrast: Contrast, patterns: Ints, advance: OnFraction) -> _Series:
-    assert isinstance(model.fit.curvature, WholeCurvature)
-    learner, theta, whiten = model.learner, model.fit.theta, model.fit.curvature.root
-    validation = learner.tallier(model.steering)
-    train = learner.objective.design
-    counts = learner.objective.counts
-    scored = train if len(patterns) == train.rows else train.take(patterns)
-    inverse = whiten.T @ whiten
-    soft, first = model.tallies.soft[0], model.raising_effects(contrast)
-
-    # Where the training rows steer, the two parts of c are merged, and mostly cancel.
-    steering = validation.row_weights(contrast.gradient(soft))
-    if validation.design is train:
-        parts = [_Rows.of(train, steering - counts * first, theta, inverse)]
-    else:
-        parts = [
-            _Rows.of(train, -counts * first, theta, inverse),
-            _Rows.of(validation.design, steering, theta, inverse),
-        ]
-    fitted = parts[0]
-    leverage = fitted.leverage[patterns]
-    advance(0.2)
-
-    # A rate that divides by the decisions bends in the tallies as well.
-    gradients = validation.gradients(theta)[:, :-1].reshape(train.width, -1)
-    tally_bend = contrast.hessian(soft)
-    bend = gradients @ tally_bend @ gradients.T + sum(part.design.gram(part.c * part.bend) for part in parts)
-    cubic = sum(part.design.gram(np.abs(part.c) * part.slope * np.sqrt(part.leverage)) for part in parts)
-    whitened_bend = whiten @ bend @ inverse
-    matrices = [
-        lambda: whiten.T @ whitened_bend,
-        lambda: whitened_bend.T @ whitened_bend,
-        lambda: inverse @ cubic @ inverse,
-        lambda: inverse @ train.gram(counts * fitted.slope * fitted.leverage) @ inverse,
-        lambda: inverse @ train.gram(counts * fitted.slope * first**2) @ inverse,
-    ]
-
-    def forms(number: int) -> Floats:
-        advance(0.3 + 0.14 * number)
-        return scored.quadratic_forms(matrices[number]())
-
-    second, *squares = in_parallel(forms, range(len(matrices)), worthwhile=learner.is_large)
-    bend_size, cubes, fourths, sensitivity = np.maximum(squares, 0)
-    error = np.sqrt(leverage) * (cubes / 6 + np.sqrt(bend_size * fourths) / 2)
-    if tally_bend.any():
-        error += leverage * np.abs(scored.times(inverse @ gradients @ tally_bend)).sum(axis=1)
-    error = np.where(leverage > _SERIES_LEVERAGE, np.inf, _SAFETY * error)
-    return _Series(first[patterns], second / 2, error, 2 * _SAFETY * np.sqrt(sensitivity + bend_size))
-
-
-@dataclass(frozen=True)
-class _Rows:
-    """What one set of rows brings to the sums over j."""
-
-    design: Design
-    c: Floats
-    leverage: Floats
-    bend: Floats  # sigmoid''
-    slope: Floats  # the largest sigmoid' within a flip's reach, which bounds sigmoid'' and sigmoid''' too
-
-    @classmethod
-    def of(cls, design: Design, c: Floats, theta: Floats, inverse: Floats) -> "_Rows":
-        log_odds = design.times(theta)
-        leverage = np.maximum(design.quadratic_forms(inverse), 0)
-        nearest = np.maximum(np.abs(log_odds) - np.sqrt(_SERIES_LEVERAGE * leverage), 0)
-        return cls(design, c, leverage, -slope(log_odds) * np.tanh(log_odds / 2), slope(nearest))

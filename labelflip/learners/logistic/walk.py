@@ -14,15 +14,14 @@ from labelflip.learners.logistic.solver import CONVERGED, Fit, move, problems_pe
 # Wider blocks pay on a small table, where the cost is mostly Python's, and on a wide one. The shares affect
 # only the time, which `benchmarks.speed imp_if shapes` shows.
 _REACH, _LONG_REACH, _DENSE_REACH = 0.012, 0.08, 0.2
-# On a wide or long table, this leaves the soft gap within 1e-6 and spares a third of the passes.
-_CHARTED, _MANY_ROWS = 1e-3, 100_000
+# On a wide or long table, this tolerance leaves the soft gap within 1e-5 and spares half the passes. Counts
+# only a few flips apart, as when the stop is settled, are still solved in full.
+_COARSE, _MANY_ROWS, _FEW_FLIPS = 1e-2, 100_000, 8
 _ROUGH = 1.0  # The model in the middle of a block only has to give a Hessian.
 
 
 class BatchedWalk:
-    def __init__(
-        self, learner: LogisticLearner, order: Ints, evaluations: list[Evaluation], *, is_for_chart: bool
-    ) -> None:
+    def __init__(self, learner: LogisticLearner, order: Ints, evaluations: list[Evaluation]) -> None:
         self._learner, self._order = learner, order
         self._talliers = [learner.tallier(evaluation) for evaluation in evaluations]
         design = learner.objective.design
@@ -31,8 +30,8 @@ class BatchedWalk:
             _DENSE_REACH if design.is_dense else _LONG_REACH if design.rows < 10_000 or is_wide else _REACH
         )
         self._reach = len(order) * reach
-        self._near, self._hessian_count = learner.baseline, 0
-        self._tolerance = _CHARTED if is_for_chart and (is_wide or len(order) > _MANY_ROWS) else CONVERGED
+        self._near, self._near_count, self._hessian_count = learner.baseline, 0, 0
+        self._tolerance = _COARSE if is_wide or len(order) > _MANY_ROWS else CONVERGED
 
     def __call__(self, counts: list[int]) -> Iterator[tuple[list[int], list[Tallies]]]:
         size, start = problems_per_block(self._learner.objective), 0
@@ -44,13 +43,15 @@ class BatchedWalk:
 
     def _coefficients(self, counts: list[int]) -> Floats:
         learner, middle = self._learner, len(counts) // 2
-        shifts = learner.shifts(self._order[: counts[-1]], np.array(counts))
-        label_sums = learner.baseline.label_sums[:, None] + np.cumsum(shifts, axis=1)
+        shifts = learner.shifts(self._order[counts[0] : counts[-1]], np.array(counts) - counts[0])
+        label_sums = learner.label_sums(self._order[: counts[0]])[:, None] + np.cumsum(shifts, axis=1)
         if counts[middle] < abs(counts[middle] - self._hessian_count):
             self._near, self._hessian_count = learner.baseline, 0
         if abs(counts[middle] - self._hessian_count) > self._reach:
             self._near = move(learner.objective, label_sums[:, middle], self._near, tolerance=_ROUGH)
             self._hessian_count = counts[middle]
-        thetas = refit(learner.objective, label_sums, self._near, self._tolerance)
+        is_close = np.abs(np.diff(counts, prepend=self._near_count)).max() <= _FEW_FLIPS
+        thetas = refit(learner.objective, label_sums, self._near, CONVERGED if is_close else self._tolerance)
+        self._near_count = counts[middle]
         self._near = Fit(thetas[:, middle], label_sums[:, middle], self._near.curvature)
         return thetas

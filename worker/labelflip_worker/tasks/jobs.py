@@ -5,23 +5,32 @@ from pathlib import Path
 
 from labelflip.options import Limits
 from labelflip.progress import OnStage
-from labelflip.ranking.run import check_options, is_quick, run_ranking
+from labelflip.ranking.cost import is_quick, why_too_slow
+from labelflip.ranking.run import check_options, run_ranking
 from labelflip.report.provenance import software_versions
 from labelflip.review.label_studio import predictions_json
 from labelflip.tables.write import write_table
 from labelflip.wire import JobRequest, TableQuery
+from labelflip_worker.errors import TimeLimitError
+from labelflip_worker.settings import ServiceLimits
 from labelflip_worker.store.files import Files
 from labelflip_worker.store.rankings import read_ranking, save_ranking
 from labelflip_worker.tasks.tables import export_corrected, outline, stored_problem
 
 
-def check_job(files: Files, request: JobRequest, limits: Limits) -> bool:
-    """Raises InputError for a bad request. Otherwise says whether the job is quick enough to run inline."""
-    if outlined := outline(files, request, limits):
-        check_options(outlined, request)
-        return False
-    check_options(problem := stored_problem(files, request, limits).checked(), request)
-    return is_quick(problem, request)
+def check_job(files: Files, request: JobRequest, limits: ServiceLimits) -> bool:
+    """Raises for a request that is bad or cannot end in time. Otherwise says whether it can run inline."""
+    outlined = outline(files, request, limits)
+    check_options(problem := outlined or stored_problem(files, request, limits).checked(), request)
+    if not outlined and is_quick(problem, request):
+        return True
+    if cause := why_too_slow(problem, request, limits.max_job_seconds):
+        raise TimeLimitError(
+            "time_limit",
+            f"The job cannot end within {limits.max_job_seconds:g} seconds, the server's limit. {cause}, "
+            "or raise LABELFLIP_MAX_JOB_SECONDS.",
+        )
+    return False
 
 
 def compute_job(
