@@ -36,6 +36,7 @@ DEPLOYED = {
     "random_forest": lambda: RandomForestClassifier(random_state=100),
     "neural_network": lambda: MLPClassifier(early_stopping=True, random_state=100),
 }
+SLOW_KINDS = ("random_forest", "neural_network")  # They get two splits, which take an hour each.
 COLUMNS = {
     "least_harm": "least_harm",
     "imp_if": "Imp-IF's order",
@@ -143,12 +144,13 @@ def _cell(runs: list[Run]) -> str:
 
 
 def _compare(kind: str, tables: list[tuple[str, pl.DataFrame, Request]]) -> None:
+    splits = 2 if kind in SLOW_KINDS else SPLITS
     runs: dict[str, dict[str, list[Run]]] = defaultdict(lambda: defaultdict(list))
 
     def rows() -> Iterator[list[str]]:
         for name, frame, request in tables:
             for title, asked in ((name, request), (f"{name}, group excluded", without_group(request))):
-                for seed in range(SPLITS):
+                for seed in range(splits):
                     case = Case(frame, asked, kind, seed)
                     own = {
                         "post-processing": case.post_processed,
@@ -165,7 +167,7 @@ def _compare(kind: str, tables: list[tuple[str, pl.DataFrame, Request]]) -> None
         return [np.mean([getattr(run, figure) for run in each[column]]) for each in runs.values()]
 
     fair = {
-        column: f"{round(SPLITS * sum(mean(column, 'is_fair')))} of {SPLITS * len(runs)}"
+        column: f"{round(splits * sum(mean(column, 'is_fair')))} of {splits * len(runs)}"
         for column in COLUMNS
     }
     lost = 100 * np.mean(np.subtract(mean("post-processing", "accuracy"), mean("least_harm", "accuracy")))
