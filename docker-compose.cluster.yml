@@ -9,20 +9,20 @@
 # with the same settings, pointed at your own database and bucket.
 
 x-credentials: &credentials
-  AWS_ACCESS_KEY_ID: labelflip
+  AWS_ACCESS_KEY_ID: ${AWS_ACCESS_KEY_ID:-labelflip}
   AWS_SECRET_ACCESS_KEY: ${AWS_SECRET_ACCESS_KEY:?Put AWS_SECRET_ACCESS_KEY in .env}
 
 x-s3: &s3
   <<: *credentials
-  AWS_ENDPOINT_URL: http://s3:8333
-  AWS_DEFAULT_REGION: us-east-1
+  AWS_ENDPOINT_URL: ${AWS_ENDPOINT_URL:-http://s3:8333}
+  AWS_DEFAULT_REGION: ${AWS_DEFAULT_REGION:-us-east-1}
 
 x-labelflip: &labelflip
   environment:
     <<: *s3
     LABELFLIP_API_KEYS: ${LABELFLIP_API_KEYS:?Put LABELFLIP_API_KEYS=name:secret in .env}
-    LABELFLIP_DATABASE_URL: postgresql://labelflip:${POSTGRES_PASSWORD:?Put POSTGRES_PASSWORD in .env}@postgres:5432/labelflip
-    LABELFLIP_STORAGE_URL: s3://labelflip/files
+    LABELFLIP_DATABASE_URL: ${LABELFLIP_DATABASE_URL:-postgresql://labelflip:${POSTGRES_PASSWORD}@postgres:5432/labelflip}
+    LABELFLIP_STORAGE_URL: ${LABELFLIP_STORAGE_URL:-s3://labelflip/files}
   deploy: {replicas: 2}
   depends_on:
     postgres: {condition: service_healthy}
@@ -54,25 +54,34 @@ services:
       <<: *checks
       test: [CMD, pg_isready, --host, 127.0.0.1, --port, "5432", --username, labelflip]
 
+  # Of the store's ports only S3's checks credentials, and it cannot be opened without the one that grants them.
+  # So the store listens on loopback alone, and this passes that one port on.
   s3:
+    image: alpine/socat:1.8.0.3
+    command: ["TCP4-LISTEN:8333,bind=0.0.0.0,fork,reuseaddr,nodelay,backlog=128", "TCP4:127.0.0.1:8334,nodelay"]
+    init: true
+    restart: unless-stopped
+
+  seaweedfs:
     image: chrislusf/seaweedfs:4.18
-    # Only the S3 port checks credentials, so the store's other parts listen on the container's loopback.
+    network_mode: service:s3
     command: [server, -dir=/data, -ip=127.0.0.1, -master.telemetry=false, -master.volumeSizeLimitMB=1024,
               -master.volumePreallocate=false, -volume.max=0,
-              -s3, -s3.ip.bind=0.0.0.0, -s3.port=8333, -s3.port.iceberg=0]
+              -s3, -s3.ip.bind=127.0.0.1, -s3.port=8334, -s3.port.iceberg=0]
     restart: unless-stopped
     environment: *credentials
     volumes: ["objects:/data"]
     healthcheck:
       <<: *checks
-      test: [CMD, curl, --fail, --silent, --noproxy, "*", "http://127.0.0.1:8333/healthz"]
+      test: [CMD, curl, --fail, --silent, --noproxy, "*", "http://127.0.0.1:8334/healthz"]
 
   bucket:
     build: .
+    pull_policy: build
     command: [python, -c, "import s3fs; s3 = s3fs.S3FileSystem(); s3.exists('labelflip') or s3.mkdir('labelflip')"]
     environment: *s3
     depends_on:
-      s3: {condition: service_healthy}
+      seaweedfs: {condition: service_healthy}
 
 volumes:
   records:

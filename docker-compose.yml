@@ -8,6 +8,7 @@ name: labelflip
 
 x-labelflip: &labelflip
   build: .
+  pull_policy: build  # Otherwise `up` would keep the old image after an upgrade.
   init: true
   restart: unless-stopped
   stop_grace_period: 20s
@@ -15,10 +16,11 @@ x-labelflip: &labelflip
   security_opt: ["no-new-privileges:true"]
   env_file:
     - {path: .env, required: false}
+  # These outrank the file, so each one first looks for a value in it.
   environment:
-    LABELFLIP_DATA_DIR: /data
-    LABELFLIP_REDIS_URL: redis://redis:6379/0
-  volumes: ["data:/data"]
+    LABELFLIP_DATA_DIR: ${LABELFLIP_DATA_DIR:-/data}
+    LABELFLIP_REDIS_URL: ${LABELFLIP_REDIS_URL:-redis://redis:6379/0}
+  volumes: ["data:${LABELFLIP_DATA_DIR:-/data}"]
   depends_on:
     redis: {condition: service_healthy}
 
@@ -31,6 +33,8 @@ services:
   api:
     <<: *labelflip
     ports: ["127.0.0.1:8000:8000"]
+    networks:
+      default: {aliases: [labelflip.internal]}  # Label Studio refuses a webhook's host if it has no dot.
     healthcheck:
       <<: *checks
       test: [CMD, python, -c, "import urllib.request as web; web.build_opener(web.ProxyHandler({})).open('http://127.0.0.1:8000/healthz')"]

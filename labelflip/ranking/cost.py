@@ -1,4 +1,6 @@
-"""How long a job will take, judged before any model is fitted."""
+"""The time and memory that a job will take, judged before any model is fitted."""
+
+from typing import Literal
 
 from labelflip.fairness.metrics import RATES
 from labelflip.learners.logistic.encoding import distinct_rows
@@ -8,6 +10,8 @@ from labelflip.problem import BlockFeature, CategoryFeature, Problem
 from labelflip.ranking.methods import METHODS
 from labelflip.threads import thread_count
 
+Size = Literal["quick", "small", "long"]
+
 # Numbers read, over all refits. Adult comes to a quarter of this, and takes under a second.
 _QUICK_WORK = 1e9
 _SEARCH_PASSES = 5_000  # Over each row's effect on each rate, as Imp-IF prices many groups' rates.
@@ -16,11 +20,13 @@ _VOTE_PASSES = 3_000  # Finding the annotators who lean takes about as long.
 # Seconds on one core. Each is under half of the fastest that the benchmarks have seen.
 _REFIT_ROW, _REFIT_NUMBER = 1e-8, 1e-10
 _FIT_ROW = {"boosted_trees": 1e-6, "random_forest": 1e-5, "neural_network": 3e-6}
+_SMALL_SECONDS = 1
+_ROW_BYTES, _NUMBER_BYTES = 400, 24
 _LEAST_FITS = 6  # Three folds, before and after flipping.
 
 
-def is_quick(problem: Problem, options: RankOptions) -> bool:
-    """Whether the job should end within a few seconds."""
+def size_of(problem: Problem, options: RankOptions) -> Size:
+    """A quick job should end within a few seconds. A small one has as small a table, but a slower method."""
     has_rounds = len(problem.groups) > 2 or len(RATES[options.metric]) > 1
     refits = _points(options) + (500 if has_rounds else 100)
     work = refits * (len(problem.favorable) * (_numbers(problem) + 10) + problem.width**2)
@@ -28,7 +34,17 @@ def is_quick(problem: Problem, options: RankOptions) -> bool:
         work += _SEARCH_PASSES * len(problem.favorable) * len(problem.groups) * len(RATES[options.metric])
     work += _VOTE_PASSES * (0 if problem.votes is None else len(problem.votes.row))
     is_slow = METHODS[options.method].is_slow or options.boosted_trees or options.model.kind != "logistic"
-    return not is_slow and work <= _QUICK_WORK
+    if work > _QUICK_WORK or (is_slow and why_too_slow(problem, options, _SMALL_SECONDS)):
+        return "long"
+    return "small" if is_slow else "quick"
+
+
+def least_bytes(problem: Problem, options: RankOptions) -> int:
+    """Less memory than the job will take."""
+    row = _ROW_BYTES + _NUMBER_BYTES * sum(
+        f.values[0].size for f in problem.features if not isinstance(f, CategoryFeature)
+    )
+    return len(problem.role) * row
 
 
 def why_too_slow(problem: Problem, options: RankOptions, seconds: float) -> str | None:

@@ -1,6 +1,6 @@
 """Runs a compose project's commands, environments and health checks as processes on loopback.
 
-Only addresses and folders are changed. Redis, PostgreSQL and SeaweedFS are this machine's, not the images'.
+Only addresses and folders are changed. The programs are this machine's, not the images'.
 """
 
 import json
@@ -19,7 +19,7 @@ from pathlib import Path
 from tests.deploy.commands import program, run
 from tests.support.processes import Labelflip, environment, free_port
 
-PORTS = {"api": 8000, "redis": 6379, "postgres": 5432, "s3": 8333}
+PORTS = {"api": 8000, "redis": 6379, "postgres": 5432, "s3": 8333, "seaweedfs": 8334}
 # It is 127.0.0.1, spelled so that labelflip does not know it, and so behaves as it does on 0.0.0.0.
 DISGUISED_LOOPBACK = "127.1"
 # Keeps an S3 client away from the developer's own account and from the cloud's metadata service.
@@ -37,7 +37,12 @@ def compose_services(repository, folder, files, **dotenv):
         shutil.copy(repository / name, folder)
     (folder / ".env").write_text("".join(f"{name}={value}\n" for name, value in dotenv.items()))
     options = [f"--file={name}" for name in files]
-    unset = [word for name in ("POSTGRES_PASSWORD", "AWS_SECRET_ACCESS_KEY") for word in ("-u", name)]
+    unset = [
+        word
+        for name in os.environ
+        if name.startswith(("POSTGRES_", "AWS_", "LABELFLIP_"))
+        for word in ("-u", name)
+    ]
     config = run("env", *unset, program("docker-compose"), *options, "config", "--format=json", cwd=folder)
     return json.loads(config)["services"]
 
@@ -78,24 +83,27 @@ def compose_up(services, image, folder, **scale):
             for container in starting:
                 if container.check:
                     container.wait_ready()
-                else:
+                elif container not in containers["s3"]:
                     assert container.popen.wait(120) == 0, container.log
             order.done(*names)
         yield containers
 
 
 def create(name, service, image, folder, containers):
-    port = free_port()
+    port = containers["s3"][0].store_port if name == "seaweedfs" else free_port()
+    store_port = free_port()
     changes = {"/data": folder / "data", "/tmp": folder / "tmp"}
     changes |= {volume["target"]: folder.with_name(volume["source"]) for volume in service.get("volumes", [])}
     for path in changes.values():
         path.mkdir(parents=True, exist_ok=True)
-    for other in PORTS.keys() & containers.keys() - {name}:
+    for other in {other for other in PORTS if containers[other]} - {name}:
         changes[f"{other}:{PORTS[other]}"] = f"127.0.0.1:{containers[other][0].port}"
     changes["0.0.0.0"] = DISGUISED_LOOPBACK if name == "api" else "127.0.0.1"
     changes["redis-cli"] = f"redis-cli -p {port}"
     if name in PORTS:
         changes[str(PORTS[name])] = port
+    if name == "s3":
+        changes[str(PORTS["seaweedfs"])] = store_port
     pattern = re.compile(rf"(?<![\w.])({'|'.join(map(re.escape, changes))})\b")
 
     def changed(text):
@@ -110,12 +118,16 @@ def create(name, service, image, folder, containers):
     if name == "redis":
         command += ["--bind", "127.0.0.1", "--port", port]
     elif name == "s3":
+        command = [program("socat"), *command]
+    elif name == "seaweedfs":
         command = [program("weed"), *command, *private_seaweed_ports()]
     check = None
     if "healthcheck" in service:
         kind, *words = map(changed, service["healthcheck"]["test"])
         check = words if kind == "CMD" else ["sh", "-c", *words]
-    return Container(command, folder, settings, check, port)
+    container = Container(command, folder, settings, check, port)
+    container.store_port = store_port
+    return container
 
 
 def private_seaweed_ports():

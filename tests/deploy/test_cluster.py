@@ -1,21 +1,28 @@
 """docker-compose.cluster.yml: replicas and workers that share only a real PostgreSQL, Redis and S3 store."""
 
 import io
+import os
 import re
 import secrets
+import signal
 import sys
-from contextlib import ExitStack
+import time
+from contextlib import ExitStack, contextmanager
 
 import httpx
 import polars as pl
 import psutil
 import pytest
+from sqlalchemy import text
+from sqlalchemy.exc import DBAPIError
 
 from labelflip.example import example_table
+from labelflip_worker.store.database import Database
 from tests.deploy.commands import ROOT, run
 from tests.deploy.compose import compose_services, compose_up
 from tests.support.client import EXAMPLE_REQUEST, Client, expect, problem
 from tests.support.jobs import BRIEF_ROWS, ENDLESS, ENDLESS_ROWS, answer, wait_for_progress
+from tests.support.processes import wait_until
 
 FILES = ["docker-compose.yml", "docker-compose.cluster.yml"]
 KEY = secrets.token_hex(16)
@@ -63,8 +70,19 @@ def test_only_the_replicas_are_published_and_only_on_loopback(services):
     assert ports == [("api", "127.0.0.1")]
 
 
+def test_the_store_opens_only_its_s3_port_to_the_network(services):
+    store = services["seaweedfs"]
+    assert store["network_mode"] == "service:s3"
+    assert [word for word in store["command"] if re.match(r"-(\w+\.)?ip\b", word)] == [
+        "-ip=127.0.0.1",
+        "-s3.ip.bind=127.0.0.1",
+    ]
+
+
 def test_this_stack_stays_on_loopback_and_its_bucket_is_private(cluster):
-    servers = [psutil.Process(cluster[name][0].pid) for name in ("api", "postgres", "redis", "s3")]
+    servers = [
+        psutil.Process(cluster[name][0].pid) for name in ("api", "postgres", "redis", "s3", "seaweedfs")
+    ]
     ends = [
         end for server in servers for link in server.net_connections() for end in (link.laddr, link.raddr)
     ]
@@ -127,3 +145,65 @@ def test_a_review_moves_between_replicas(replicas):
     assert (state["reviewed"], state["corrected"]) == (40, len(changed))
     corrected = pl.read_csv(io.BytesIO(second.get(f"{review}/dataset").content))
     assert (corrected["approved"] != table["approved"]).arg_true().to_list() == changed != []
+
+
+@contextmanager
+def outage(container, how):
+    if how == "frozen":
+        family = [psutil.Process(container.pid), *container.descendants()]
+        for process in family:
+            process.suspend()
+    else:
+        container.kill()
+    try:
+        yield
+    finally:
+        if how == "frozen":
+            for process in family:
+                process.resume()
+        else:
+            container.start()
+
+
+@pytest.mark.parametrize("how", ["stopped", "frozen"])
+@pytest.mark.parametrize("store", ["seaweedfs", "postgres"])
+def test_a_job_outlasts_an_outage_and_requests_are_told_to_come_back(cluster, replicas, store, how):
+    """LABELFLIP_TEST_OUTAGE_SECONDS makes the outage longer than these requests take."""
+    client = replicas[0]
+    dataset_id = client.upload(example_table(2 * BRIEF_ROWS))
+    job_id = expect(client.submit(dataset_id, **ENDLESS), 202)["id"]
+    wait_for_progress(client, job_id)
+    with outage(cluster[store][0], how):
+        end = time.monotonic() + float(os.environ.get("LABELFLIP_TEST_OUTAGE_SECONDS", 0))
+        for response in (client.post("/v1/datasets", content=b"a,b\n1,2\n"), client.get("/readyz")):
+            problem(response, 503)
+            assert int(response.headers["retry-after"]) > 0
+        if store == "seaweedfs":
+            wait_until(lambda: client.job(job_id)["progress"]["stage"] == "waiting_for_storage")
+        time.sleep(max(0, end - time.monotonic()))
+    wait_until(lambda: client.get("/readyz").is_success)
+    job = client.wait(job_id)
+    assert (job["status"], job["attempts"]) == ("succeeded", 1)
+    assert len(client.ranking(job_id)) == 2 * BRIEF_ROWS
+
+
+def test_a_process_that_freezes_with_a_lock_holds_up_nobody_for_long(cluster, replicas):
+    client = replicas[0]
+    dataset_id = client.upload(example_table(ENDLESS_ROWS))
+    job_id = expect(client.submit(dataset_id, **ENDLESS), 202)["id"]
+    wait_for_progress(client, job_id)
+    worker = worker_of(cluster, job_id)
+    worker.popen.send_signal(signal.SIGSTOP)
+    database = Database(worker.settings["LABELFLIP_DATABASE_URL"])
+
+    def freeze_in_a_transaction():
+        with database.write() as connection:
+            connection.execute(text("SELECT 1 FROM jobs WHERE id = :id FOR UPDATE"), {"id": job_id})
+            assert expect(client.post(f"/v1/jobs/{job_id}/cancel"), 200)["status"] == "cancelled"
+
+    try:
+        with pytest.raises(DBAPIError):  # The server has ended that transaction.
+            freeze_in_a_transaction()
+    finally:
+        worker.popen.send_signal(signal.SIGCONT)
+        database.close()

@@ -32,6 +32,14 @@ def test_every_service_is_watched_restarted_and_free_to_scale(services):
         assert "container_name" not in service
 
 
+def test_an_upgrade_rebuilds_the_image_and_no_setting_in_dotenv_is_ignored(repository, tmp_path):
+    settings = {"LABELFLIP_REDIS_URL": "redis://own:6379/3", "LABELFLIP_DATA_DIR": "/kept"}
+    services = compose_services(repository, tmp_path, ["docker-compose.yml"], **settings)
+    for service in (services["api"], services["worker"]):
+        assert (service["pull_policy"], service["environment"]) == ("build", settings)
+        assert [(each["source"], each["target"]) for each in service["volumes"]] == [("data", "/kept")]
+
+
 def test_the_image_does_not_run_as_root(image):
     assert image.user not in ("root", "0")
 

@@ -6,6 +6,7 @@ import signal
 import socket
 import sqlite3
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -20,9 +21,9 @@ from labelflip.threads import thread_count
 from labelflip_worker.processes.runner import TICK_SECONDS
 from labelflip_worker.queues.upkeep import ROUNDS_A_LEASE
 from labelflip_worker.settings import Settings
-from tests.support.client import expect, problem
+from tests.support.client import EXAMPLE_REQUEST, expect, problem
 from tests.support.jobs import BRIEF_ROWS, ENDLESS, ENDLESS_ROWS, answer, wait_for_progress
-from tests.support.leftovers import begin_upload, scratch_files, stored_files
+from tests.support.leftovers import begin_upload, files_holding, scratch_files, stored_files
 from tests.support.processes import LABELFLIP, Api, RedisServer, Worker, is_alive, wait_until
 
 LEASE = {"lease_seconds": 3}
@@ -178,6 +179,33 @@ def test_while_redis_is_down_jobs_are_accepted_and_run_later(cluster):
     wait_until(cluster.worker.health_file.exists, "the worker to report itself healthy")
 
 
+def test_readiness_fails_while_redis_refuses_writes(cluster):
+    with cluster.redis.connect() as connection:
+        connection.config_set("maxmemory", 1)
+        try:
+            assert "Redis" in problem(cluster.client.get("/readyz"), 503)["detail"]
+            job_id = expect(cluster.client.submit(cluster.small, method="retrain"), 202)["id"]
+        finally:
+            connection.config_set("maxmemory", 0)
+    assert cluster.client.wait(job_id)["status"] == "succeeded"
+
+
+def test_a_job_survives_a_reader_during_deletions_and_a_writer_for_several_leases(cluster):
+    client = cluster.client
+    doomed = [client.upload(b"a,b\nnever to be seen again,1\n") for _ in range(3)]
+    job_id = start_job(client, cluster.endless)
+    with closing(sqlite3.connect(cluster.api.data_dir / "labelflip.db")) as reader:
+        reader.executescript("BEGIN; SELECT * FROM jobs")
+        for dataset_id in doomed:
+            expect(client.delete(f"/v1/datasets/{dataset_id}"), 204)
+    wait_until(lambda: not files_holding(cluster.api, "never to be seen again"), "the erasure")
+    with database_locked(cluster):
+        time.sleep(1.5 * LEASE["lease_seconds"])
+    client.upload(b"a,b\n1,2\n")
+    job = expect(client.post(f"/v1/jobs/{job_id}/cancel"), 200)
+    assert (job["status"], job["attempts"]) == ("cancelled", 1)
+
+
 def test_a_worker_can_start_and_stop_while_redis_is_down(tmp_path, running, redis_server):
     redis_server.kill()
     worker = running(Worker(tmp_path, redis_url=redis_server.url))
@@ -282,22 +310,25 @@ def test_a_full_disk_gives_507_and_harms_nothing(tmp_path, running):
     # The service gets a small disk of its own, which only it can see and which goes when it ends.
     disk = tmp_path / "data"
     disk.mkdir()
-    mount = [
-        "unshare",
-        "--map-root-user",
-        "--mount",
-        "sh",
-        "-c",
-        'mount -t tmpfs -o size=16m none "$0" && exec "$@"',
-        disk,
-    ]
+    script = """
+        mount -t tmpfs -o size=20m none "$0" && "$@" || exit
+        cat /dev/zero >>"$0/filler" 2>/dev/null
+        exec "$@"
+    """
+    mount = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, disk]
     if not shutil.which("unshare") or subprocess.run([*mount, "true"], capture_output=True).returncode:
         pytest.skip("this system does not let a test mount a small disk of its own")
-    api = running(Api(tmp_path, program=[*mount, LABELFLIP]))
+    api = Api(tmp_path, program=[*mount, LABELFLIP], shutdown_seconds=0)
+    api.is_ready = lambda: "Serving on" in api.log
+    running(api)
     client, table = api.client, example_table(20_000)
     dataset_id, spare_id = client.upload(table), client.upload(table)
     job = client.run(dataset_id)
     expected = answer(client, job)
+    created = client.post("/v1/reviews", json={"dataset_id": dataset_id, **EXAMPLE_REQUEST})
+    review = f"/v1/reviews/{expect(created, 201)['id']}"
+    batch = expect(client.post(f"{review}/batches", json={}), 201)
+    endless_id = start_job(client, client.upload(example_table(ENDLESS_ROWS)))
 
     inside = Path(f"/proc/{api.pid}/root") / disk.relative_to("/")
     for room in (100_000, 0):
@@ -311,9 +342,21 @@ def test_a_full_disk_gives_507_and_harms_nothing(tmp_path, running):
         ):
             assert problem(response, 507)["code"] == "storage_full"
         assert answer(client, client.job(job["id"])) == expected
-    assert len(list((inside / "files").iterdir())) == 3
+    assert len(list((inside / "files").iterdir())) == 4
+
+    expect(client.post(f"/v1/jobs/{endless_id}/cancel"), 200)
+    expect(client.delete(f"{review}/batches/{batch['id']}"), 204)
+    child = psutil.Process(api.pid).children()[0]
+    child.terminate()  # The shell starts the service again, on the same disk.
+    wait_until(
+        lambda: (
+            len(api.events("service stopped")) == 1
+            and sum("Serving on" in line["event"] for line in api.events()) == 2
+        )
+    )
+    assert answer(client, client.job(job["id"])) == expected
 
     expect(client.delete(f"/v1/datasets/{spare_id}"), 204)  # The remedy that the message gives must work.
     (inside / "filler").unlink()
     assert answer(client, client.run(dataset_id)) == expected
-    assert client.get("/v1/datasets").json()["total"] == 1
+    assert client.get("/v1/datasets").json()["total"] == 2

@@ -134,6 +134,11 @@ def test_retention_deletes_old_data_and_readiness_sees_a_lost_folder(tmp_path, r
     [
         ("worker", {}, "LABELFLIP_REDIS_URL"),
         ("serve", {"max_rows": "many"}, "LABELFLIP_MAX_ROWS"),
+        ("serve", {"redis_url": "redis:6379"}, "REDIS_URL: give an address such as redis://"),
+        ("worker", {"redis_url": "redis://host:port"}, "REDIS_URL"),
+        ("serve", {"max_job_seconds": "1e12"}, "MAX_JOB_SECONDS"),
+        ("serve", {"lease_seconds": "nan"}, "LEASE_SECONDS"),
+        ("serve", {"storage_url": "nosuch://bucket"}, "STORAGE_URL"),
         ("serve", {"database_url": "sqlite:///missing/labelflip.db"}, "cannot be opened"),
     ],
 )

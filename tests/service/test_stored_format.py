@@ -4,8 +4,10 @@ import sqlite3
 from contextlib import closing
 from datetime import UTC, datetime
 
+import pytest
+
 from labelflip.example import example_table
-from tests.service.stored_format import KEY, REQUEST, SAMPLE
+from tests.service.stored_format import KEY, REQUEST, SAMPLES
 from tests.service.test_reviews import corrected, say, take
 from tests.support.client import expect
 from tests.support.leftovers import stored_files
@@ -21,10 +23,11 @@ def known_part(answer, expected):
     return answer
 
 
-def test_the_kept_data_folder_opens_whole(tmp_path, running):
-    shutil.copytree(SAMPLE, tmp_path / "data")
+@pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.name)
+def test_the_kept_data_folder_opens_whole(tmp_path, running, sample):
+    shutil.copytree(sample, tmp_path / "data")
     api = running(Api(tmp_path))
-    client, expected = api.client, json.loads((SAMPLE / "expected.json").read_text())
+    client, expected = api.client, json.loads((sample / "expected.json").read_text())
     ids = expected["ids"]
 
     for path, body in expected["json"].items():
@@ -37,13 +40,22 @@ def test_the_kept_data_folder_opens_whole(tmp_path, running):
     assert new["result"]["groups"] == old["result"]["groups"]
     assert new["result"]["baseline"]["validation"]["gap"] == old["result"]["baseline"]["validation"]["gap"]
 
-    expect(client.delete(f"/v1/datasets/{ids['dataset']}?force=true"), 204)
+    if "voted" in ids:
+        old = client.job(ids["voted"])
+        votes = [
+            [(each["annotator"], each["votes"]) for each in job["result"]["annotators"]]
+            for job in (old, client.run(old["dataset_id"], **REQUEST))
+        ]
+        assert sorted(votes[0]) == sorted(votes[1]) == [(name, 150) for name in "abc"]
+
+    for dataset in client.get("/v1/datasets").json()["items"]:
+        expect(client.delete(f"/v1/datasets/{dataset['id']}?force=true"), 204)
     assert stored_files(api) == []
 
 
 def test_a_stored_review_keeps_its_corrections_and_goes_on(tmp_path, running):
     """To the sample's review come verdicts, as 0.1 stored them, that a majority would decide otherwise."""
-    shutil.copytree(SAMPLE, tmp_path / "data")
+    shutil.copytree(SAMPLES[0], tmp_path / "data")
     uploaded = example_table(150)["approved"].to_list()
     other = {"yes": "no", "no": "yes"}
     # Each verdict's reviewer, whether it changes the label, and its year. Then whether a change stood.

@@ -17,9 +17,10 @@ def files_holding(api, text):
     return [path for path in paths if path.is_file() and text.encode() in path.read_bytes()]
 
 
-def begin_upload(api, declared_bytes, first_bytes):
+def begin_upload(api, declared_bytes, first_bytes, key=""):
     """A connection on which the start of an upload has been sent."""
     connection = socket.create_connection(("127.0.0.1", api.port), timeout=60)
-    head = f"POST /v1/datasets HTTP/1.1\r\nHost: localhost\r\nContent-Length: {declared_bytes}\r\n\r\n"
+    head = f"POST /v1/datasets HTTP/1.1\r\nHost: localhost\r\nContent-Length: {declared_bytes}\r\n"
+    head += f"Authorization: Bearer {key}\r\n\r\n"
     connection.sendall(head.encode() + first_bytes)
     return connection

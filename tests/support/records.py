@@ -17,10 +17,10 @@ def write_file(store, name, content=b"content"):
 
 def has_file(store, name):
     try:
-        store.files.open(name).close()
+        with store.files.open(name):
+            return True
     except NotFoundError:
         return False
-    return True
 
 
 def add_dataset(store, tenant=TENANT, key=None):
@@ -31,9 +31,9 @@ def add_dataset(store, tenant=TENANT, key=None):
     return dataset_id
 
 
-def add_job(store, dataset_id=None, **fields):
-    request = JobRequest(dataset_id=dataset_id or add_dataset(store), **EXAMPLE_REQUEST, **fields)
-    return jobs.add_job(store, TENANT, request, None, start=False)
+def add_job(store, dataset_id=None, tenant=TENANT, is_small=False, **fields):
+    request = JobRequest(dataset_id=dataset_id or add_dataset(store, tenant), **EXAMPLE_REQUEST, **fields)
+    return jobs.add_job(store, tenant, request, None, is_small=is_small)
 
 
 def job_record(store, job_id):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from labelflip_service.cli import example_command, rank_command
+from labelflip_service.cli import backup_command, example_command, rank_command
 from labelflip_service.cli.terminal import Parser, fail
 
 SETTINGS_HELP = "Settings are LABELFLIP_* environment variables; docs/deployment.md lists them."
@@ -22,6 +22,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     for name, summary, module in (
         ("rank", "rank a table's labels, with no server", rank_command),
         ("example", "write a generated table to try things on", example_command),
+        ("backup", "copy a running service's data", backup_command),
     ):
         command = commands.add_parser(name, help=summary)
         module.add_arguments(command)
@@ -29,7 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     add_server = partial(commands.add_parser, epilog=SETTINGS_HELP)
     serve = add_server("serve", help="run the API", description="Runs the API.")
-    worker = add_server("worker", help="run an RQ worker", description="Runs queued jobs, one at a time.")
+    worker = add_server("worker", help="run an RQ worker", description="Runs queued jobs.")
     serve.add_argument(
         "--host", default="127.0.0.1", help="any but loopback needs a key (default: %(default)s)"
     )

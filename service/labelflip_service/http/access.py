@@ -13,10 +13,9 @@ from labelflip_service.http.errors import HttpError
 from labelflip_worker.errors import SetupError
 from labelflip_worker.logs import log_event
 from labelflip_worker.scratch import locked
-from labelflip_worker.settings import Settings
+from labelflip_worker.settings import KEY_FILE, Settings
 
 DEFAULT_TENANT = "default"
-KEY_FILE = "api-key"
 
 # Tenants by the digest of their secret, so that a lookup's timing says nothing about any secret.
 Keys = dict[bytes, str]
@@ -34,7 +33,7 @@ def load_keys(settings: Settings, host: str) -> Keys:
             "Set LABELFLIP_API_KEYS, as in default:SECRET. Replicas that share a database but no folder "
             "would each make a different key.",
         )
-    path = settings.data_dir.absolute() / KEY_FILE
+    path = settings.key_file
     secret = _stored_secret(path)
     log_event(f"Requests need `Authorization: Bearer KEY`. Read the key with: cat {path}")
     return {_digest(secret): DEFAULT_TENANT}

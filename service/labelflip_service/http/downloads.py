@@ -1,11 +1,13 @@
-"""Files that are made for one response."""
+"""Large answers. They wait for the client in a file, so that many at once take little memory."""
 
 import os
+import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import IO, Any
 
+from fastapi import Response
 from fastapi.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
@@ -20,22 +22,35 @@ TABLE_RESPONSE: dict[int | str, dict[str, Any]] = {200: _TABLE}
 
 
 async def download(
-    service: Service, write: Callable[[Path], None], name: str, file_format: str
-) -> StreamingResponse:
+    service: Service, tenant: str, write: Callable[[Path], None], name: str, file_format: str
+) -> Response:
     """Sends the file that `write` makes in a child process. `name` must hold no user's text."""
     with service.scratch_file() as path:
-        await service.pool.call(partial(write, path))
+        await service.pool.call(tenant, partial(write, path))
         file = path.open("rb")  # It loses its name here, so nothing is left however the response ends.
-    headers = {
-        "Content-Disposition": f'attachment; filename="{name}.{file_format}"',
-        "Content-Length": str(os.fstat(file.fileno()).st_size),
-    }
-    return _OpenFileResponse(file, headers, MEDIA_TYPES[file_format])
+    headers = {"Content-Disposition": f'attachment; filename="{name}.{file_format}"'}
+    return _OpenFileResponse(file, 200, headers, MEDIA_TYPES[file_format])
+
+
+def json_response(body: str, status: int = 200, headers: dict[str, str] | None = None) -> Response:
+    """For JSON that is already text. If that may be large, call this through `Service.in_turn`."""
+    if len(body) > CHUNK_BYTES:
+        file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115  # The response closes it.
+        try:
+            for start in range(0, len(body), CHUNK_BYTES):
+                if file.write(piece := body[start : start + CHUNK_BYTES].encode()) < len(piece):
+                    raise OSError
+            file.seek(0)
+            return _OpenFileResponse(file, status, headers or {}, "application/json")
+        except OSError:  # Reading goes on working on a full disk.
+            file.close()
+    return Response(body, status, headers, "application/json")
 
 
 class _OpenFileResponse(StreamingResponse):
-    def __init__(self, file: BinaryIO, headers: dict[str, str], media_type: str) -> None:
-        super().__init__(iter(partial(file.read, CHUNK_BYTES), b""), headers=headers, media_type=media_type)
+    def __init__(self, file: IO[bytes], status: int, headers: dict[str, str], media_type: str) -> None:
+        headers = headers | {"Content-Length": str(os.fstat(file.fileno()).st_size)}
+        super().__init__(iter(partial(file.read, CHUNK_BYTES), b""), status, headers, media_type)
         self._file = file
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

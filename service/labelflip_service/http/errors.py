@@ -7,7 +7,6 @@ from typing import Any
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import iter_route_contexts
-from sqlalchemy import exc
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
@@ -27,6 +26,7 @@ STATUSES: dict[type[LabelflipError], int] = {
     NotFoundError: 404,
     ConflictError: 409,
     errors.CrashError: 503,
+    errors.OutageError: 503,
     errors.StorageFullError: 507,
 }
 MEANINGS = {
@@ -78,8 +78,6 @@ def problem_response(error: Exception) -> Response:
     if not isinstance(error, LabelflipError):
         log.error("request failed", exc_info=error)
     cause = errors.public_error(error)
-    if isinstance(cause, errors.InternalError) and isinstance(error, exc.OperationalError | exc.TimeoutError):
-        return _respond(503, "database_unavailable", "The database does not answer. Try again.", RETRY_SOON)
     status = next((STATUSES[kind] for kind in type(cause).__mro__ if kind in STATUSES), 500)
     return _respond(status, cause.code, cause.message, RETRY_SOON if status == 503 else None, kind=cause.kind)
 

@@ -5,14 +5,16 @@ import logging
 import re
 import secrets
 import time
+from contextlib import AbstractContextManager, nullcontext
 from http import HTTPMethod
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from labelflip_service.http.access import identify
-from labelflip_service.http.errors import RETRY_SOON, HttpError, problem_response
+from labelflip_service.http.errors import HttpError, problem_response
 from labelflip_service.http.service import Service
+from labelflip_service.http.shares import Shares
 from labelflip_worker.logs import log, log_event, logging_with
 from labelflip_worker.store.owned import ID_PATTERN
 
@@ -25,7 +27,6 @@ PUBLIC_PATHS = (*PROBES, "/docs", "/openapi.json")
 class Gate:
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
-        self._open_requests = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         service: Service = scope["app"].state.service
@@ -47,27 +48,24 @@ class Gate:
             await send(message)
 
         with logging_with(request_id=request_id):
-            self._open_requests += 1
             try:
-                self._admit(service, scope)
-                await self._app(scope, _limited(service, scope, receive), send_with_headers)
+                with _admitted(service, scope):
+                    await self._app(scope, _limited(service, scope, receive), send_with_headers)
             except Exception as error:
                 if status:
                     log.exception("response broken off")
                 else:
                     await problem_response(error)(scope, receive, send_with_headers)
             finally:
-                self._open_requests -= 1
                 _record(service, scope, status, time.perf_counter() - started)
 
-    def _admit(self, service: Service, scope: Scope) -> None:
-        state = scope.setdefault("state", {})
-        state["max_body_bytes"] = service.settings.max_request_bytes
-        state["tenant"] = identify(service.keys, Headers(scope=scope), public=_is_public(scope["path"]))
-        if self._open_requests > service.settings.max_requests and scope["path"] not in PROBES:
-            raise HttpError(
-                503, "busy", "The service has too many open requests. Try again shortly.", RETRY_SOON
-            )
+
+def _admitted(service: Service, scope: Scope) -> AbstractContextManager[None]:
+    state = scope.setdefault("state", {})
+    state["max_body_bytes"] = service.settings.max_request_bytes
+    state["tenant"] = identify(service.keys, Headers(scope=scope), public=_is_public(scope["path"]))
+    requests: Shares = scope["app"].state.requests
+    return nullcontext() if scope["path"] in PROBES else requests.hold(state["tenant"], "open requests")
 
 
 def _is_public(path: str) -> bool:

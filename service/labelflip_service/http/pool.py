@@ -1,14 +1,14 @@
 """The child processes that do a request's table work, so that the API process itself only ever waits."""
 
 import asyncio
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TypeVar
 
 from starlette.concurrency import run_in_threadpool
 
-from labelflip_service.http.errors import RETRY_SOON, HttpError
+from labelflip_service.http.shares import Shares
 from labelflip_worker.processes.runner import Runner
 from labelflip_worker.settings import Settings
 
@@ -17,56 +17,61 @@ T = TypeVar("T")
 
 class RunnerPool:
     def __init__(self, settings: Settings, scratch: Path) -> None:
-        self._runners = [Runner(settings, scratch) for _ in range(settings.request_processes)]
-        self._runners[-1].start()  # The others start when they are first needed.
+        self._places = Shares(settings.max_table_requests)
+        self._processes = Shares(settings.request_processes)
+        # The second half serves tenants who find the first in others' hands. Each starts when first needed.
+        self._runners = [Runner(settings, scratch) for _ in range(2 * settings.request_processes)]
+        self._runners[-1].start()
         # Last in, first out: the next request gets the process that has just cached its table.
-        self._idle = asyncio.LifoQueue[Runner]()
-        for runner in self._runners:
-            self._idle.put_nowait(runner)
-        self._free_places = settings.max_table_requests
+        self._idle = list(self._runners)
+        self._waiting: dict[asyncio.Future[Runner], str] = {}
 
-    @contextmanager
-    def place(self) -> Iterator[None]:
+    def place(self, tenant: str) -> AbstractContextManager[None]:
         """One of a bounded number of places, to hold while receiving a table or waiting for a process."""
-        if self._free_places == 0:
-            raise HttpError(
-                503, "busy", "The service has too many tables in hand. Try again shortly.", RETRY_SOON
-            )
-        self._free_places -= 1
-        try:
-            yield
-        finally:
-            self._free_places += 1
+        return self._places.hold(tenant, "tables in hand")
 
-    async def borrow(self, work: Callable[[Runner], T], *, in_review: bool = False) -> T:
-        """Calls `work` in a thread once a process is free. The caller holds a place.
+    async def borrow(self, tenant: str, work: Callable[[Runner], T], *, in_review: bool = False) -> T:
+        """Calls `work` in a thread once the tenant has a process. The caller holds a place.
 
         One process may stay large, if its last work was `in_review`.
         """
 
-        def work_and_tidy() -> T:
+        def work_and_tidy(runner: Runner) -> T:
             try:
                 return work(runner)
             finally:
                 is_alone = not any(other.is_large for other in self._runners if other is not runner)
                 runner.release_memory(in_review=in_review and is_alone)
 
-        runner = await self._idle.get()
+        self._waiting[lent := asyncio.get_running_loop().create_future()] = tenant
+        self._lend()
         try:
-            return await run_in_threadpool(work_and_tidy)
+            return await run_in_threadpool(work_and_tidy, await asyncio.shield(lent))
         finally:
-            self._idle.put_nowait(runner)
+            if self._waiting.pop(lent, None) is None:
+                self._processes.give_back(tenant)
+                self._idle.append(lent.result())
+                self._lend()
 
-    async def run(self, work: Callable[[Runner], T], *, in_review: bool = False) -> T:
+    async def run(self, tenant: str, work: Callable[[Runner], T], *, in_review: bool = False) -> T:
         """As `borrow`, for a caller that holds no place yet."""
-        with self.place():
-            return await self.borrow(work, in_review=in_review)
+        with self.place(tenant):
+            return await self.borrow(tenant, work, in_review=in_review)
 
-    async def call(self, task: Callable[[], T]) -> T:
+    async def call(self, tenant: str, task: Callable[[], T]) -> T:
         """Returns `task()`, computed in a child process. See Runner.call."""
-        return await self.run(lambda runner: runner.call(task))
+        return await self.run(tenant, lambda runner: runner.call(task))
 
     def close(self) -> None:
         """Ends the child processes."""
         for runner in self._runners:
             runner.close()
+
+    def _lend(self) -> None:
+        """To the tenants that hold the fewest, and among them to the request that has waited longest."""
+        while self._idle and self._waiting:
+            lent = min(self._waiting, key=lambda each: self._processes.held[self._waiting[each]])
+            if not self._processes.admits(self._waiting[lent]):
+                return
+            self._processes.take(self._waiting.pop(lent))
+            lent.set_result(self._idle.pop())

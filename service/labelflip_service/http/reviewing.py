@@ -21,6 +21,7 @@ from labelflip.review.roster import Roster
 from labelflip.tables.store import load_table
 from labelflip.wire import ReviewRequest
 from labelflip_service.http.service import Service
+from labelflip_worker.errors import public_error
 from labelflip_worker.logs import log
 from labelflip_worker.processes.runner import Runner
 from labelflip_worker.store import Store, batches, reviews, verdicts
@@ -51,7 +52,9 @@ async def find_review(service: Service, tenant: str, review_id: str) -> StoredRo
     return await run_in_threadpool(reviews.get_review, service.store, tenant, review_id)
 
 
-async def current_review(service: Service, tenant: str, review_id: str) -> StoredRow:
+async def current_review(
+    service: Service, tenant: str, review_id: str, *, has_place: bool = False
+) -> StoredRow:
     """The whole record, with a result that takes in every verdict stored before this call."""
     store = service.store
 
@@ -66,7 +69,21 @@ async def current_review(service: Service, tenant: str, review_id: str) -> Store
     seen = await run_in_threadpool(reviews.get_review, store, tenant, review_id, with_result=True)
     if seen.assessed == seen.verdicts:
         return seen
-    return await service.pool.run(assess, in_review=True)
+    return await (service.pool.borrow if has_place else service.pool.run)(tenant, assess, in_review=True)
+
+
+async def after_verdicts(service: Service, tenant: str, before: StoredRow) -> tuple[StoredRow, list[Notice]]:
+    """As `current_review`, for a caller that holds a place. An error would suggest nothing was stored."""
+    try:
+        return await current_review(service, tenant, before.id, has_place=True), []
+    except NotFoundError:
+        raise
+    except Exception as error:
+        log.warning("review not refitted yet", exc_info=True)
+        message = (
+            "The verdicts are stored, but these figures do not include them yet. Fetch the review again."
+        )
+        return before, [Notice(code="figures_behind", message=f"{message} {public_error(error).message}")]
 
 
 async def catch_up(service: Service, tenant: str, review_id: str) -> None:
@@ -107,7 +124,7 @@ async def hand_out(
             if batch_id := batches.add_batch(store, latest, options, offered, known_draws, request, key):
                 return batch_id
 
-    return await service.pool.run(choose, in_review=True)
+    return await service.pool.run(review.tenant, choose, in_review=True)
 
 
 def start_review(

@@ -54,8 +54,3 @@ def api_router(*tags: str) -> APIRouter:
         dependencies=[Depends(key)],
         responses=documented(400, 401, 403, 422, 503),
     )
-
-
-def json_response(body: str | bytes, status: int = 200, headers: dict[str, str] | None = None) -> Response:
-    """For JSON that is already text, and need not be parsed just to be written again."""
-    return Response(body, status, headers, "application/json")

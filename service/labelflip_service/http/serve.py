@@ -5,9 +5,11 @@ import tempfile
 from types import FrameType
 
 import uvicorn
+from anyio import to_thread
 
 from labelflip_service.http.app import create_app
 from labelflip_service.http.service import open_service
+from labelflip_service.http.shares import Shares
 from labelflip_worker.logs import log_event
 from labelflip_worker.processes.run_job import Shutdown
 from labelflip_worker.settings import Settings
@@ -19,6 +21,8 @@ def serve(settings: Settings, host: str, port: int) -> None:
 
     class Server(uvicorn.Server):
         async def main_loop(self) -> None:
+            # No request waits for a thread that another tenant's requests hold.
+            to_thread.current_default_thread_limiter().total_tokens = 2 * settings.max_requests + 40
             address = f"[{host}]" if ":" in host else host
             log_event(f"Serving on http://{address}:{port}, with the API's documentation at /docs")
             await super().main_loop()
@@ -48,6 +52,6 @@ def serve(settings: Settings, host: str, port: int) -> None:
         signal.signal(number, server.handle_exit)
     with open_service(settings, host, shutdown) as service:
         tempfile.tempdir = str(service.scratch)  # Multipart uploads are spooled there, rather than in memory.
-        app.state.service = service
+        app.state.service, app.state.requests = service, Shares(settings.max_requests)
         server.run()
     log_event("service stopped")

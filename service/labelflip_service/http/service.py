@@ -1,10 +1,14 @@
 """The running parts of one API process."""
 
 import tempfile
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
+
+from anyio import CapacityLimiter, to_thread
 
 from labelflip_service.http.access import Keys, load_keys
 from labelflip_service.http.metrics import Metrics
@@ -19,6 +23,8 @@ from labelflip_worker.scratch import scratch_folder
 from labelflip_worker.settings import Settings
 from labelflip_worker.store import Store, open_store
 
+T = TypeVar("T")
+
 
 @dataclass(frozen=True)
 class Service:
@@ -31,6 +37,13 @@ class Service:
     metrics: Metrics
     shutdown: Shutdown
     scratch: Path
+    _turns: dict[str, CapacityLimiter] = field(
+        default_factory=lambda: defaultdict(lambda: CapacityLimiter(2))
+    )
+
+    async def in_turn(self, tenant: str, work: Callable[[], T]) -> T:
+        """For work in this process that may hold a large result. A tenant gets two threads for it."""
+        return await to_thread.run_sync(work, limiter=self._turns[tenant])
 
     @contextmanager
     def scratch_file(self) -> Iterator[Path]:
@@ -45,7 +58,7 @@ def open_service(settings: Settings, host: str, shutdown: Shutdown) -> Iterator[
     keys = load_keys(settings, host)
     with open_store(settings) as store, scratch_folder(settings.data_dir) as scratch:
         queue = (
-            RedisQueue(settings.redis_url.get_secret_value(), settings)
+            RedisQueue(settings.redis_url.get_secret_value())
             if settings.redis_url
             else LocalQueue(store, scratch, shutdown)
         )

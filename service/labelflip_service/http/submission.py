@@ -30,7 +30,7 @@ async def admit(
 ) -> str:
     """Has `begin` start a job or a review once a process is free. Wrong dataset ids are refused at once."""
     await run_in_threadpool(check_datasets, service.store, tenant, request.dataset_ids)
-    return await service.pool.run(partial(begin, service, tenant, request, key))
+    return await service.pool.run(tenant, partial(begin, service, tenant, request, key))
 
 
 def submit_job(
@@ -39,9 +39,10 @@ def submit_job(
     """Checks the request, and runs the job at once if it is quick, or else queues it. Gives its id."""
     store = service.store
     # The process that checks the request keeps its problem, so an inline job does not build it twice.
-    if runner.call(partial(check_job, store.files, request, service.settings.limits)):
-        job_id = jobs.add_job(store, tenant, request, key, start=True)
-        error = run_attempt(store, runner, service.shutdown, Attempt(job_id, 1), request)
+    size = runner.call(partial(check_job, store.files, request, service.settings.limits))
+    if size == "quick":
+        job_id = jobs.add_job(store, tenant, request, key, is_small=True, start=True)
+        error = run_attempt(store, runner, service.shutdown, Attempt(job_id, 1), request, is_inline=True)
         if isinstance(error, StorageFullError):
             delete_job(store, tenant, job_id)  # So that the same request and key can succeed later.
             raise error
@@ -54,7 +55,7 @@ def submit_job(
             f"You have {limit:,} unfinished jobs, which is the limit. Wait for some to end, or cancel some.",
             {"Retry-After": "10"},
         )
-    job_id = jobs.add_job(store, tenant, request, key, start=False)
+    job_id = jobs.add_job(store, tenant, request, key, is_small=size == "small")
     with logging_with(job_id=job_id):
         try:
             service.queue.put(job_id)

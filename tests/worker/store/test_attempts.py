@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 from labelflip_worker.errors import CrashError
 from labelflip_worker.store import attempts, jobs, schema
 from labelflip_worker.store.totals import read_totals
+from labelflip_worker.store.turns import take_turn
 from tests.support.records import TENANT, add_job, backdate, job_record
 
 CRASH = CrashError("worker_lost", "It was killed.")
@@ -30,7 +31,7 @@ def test_only_the_current_attempt_changes_a_job(store):
     assert job_record(store, job_id) == before
 
     assert attempts.publish(store, new, '"new"', "{}")
-    assert not attempts.publish(store, new, '"again"', "{}")
+    assert attempts.publish(store, new, '"again"', "{}")
     assert job_record(store, job_id).result_json == '"new"'
     assert [(total.outcome, total.jobs) for total in read_totals(store)] == [("succeeded", 1)]
 
@@ -63,3 +64,25 @@ def test_a_heartbeat_renews_the_lease(store):
     backdate(store, schema.jobs.c.heartbeat_at, store.settings.lease_seconds + 1)
     assert attempts.beat(store, beating, "scoring", 0.25)
     assert attempts.expired_attempts(store) == [silent]
+
+
+def test_tenants_take_turns_and_each_goes_oldest_first(store):
+    greedy, other = (
+        [add_job(store, tenant=name) for _ in range(count)] for name, count in (("a", 4), ("b", 2))
+    )
+    order = []
+    while turn := take_turn(store):
+        attempts.publish(store, turn.attempt, "{}", "{}")
+        order.append(turn.attempt.job_id)
+    assert order == [greedy[0], other[0], greedy[1], other[1], *greedy[2:]]
+
+
+def test_a_free_worker_goes_to_the_tenant_with_fewer_long_jobs_running(store):
+    for name in "aabb":
+        add_job(store, tenant=name)
+    small = [add_job(store, tenant=name, is_small=True) for name in "ab"]
+    assert take_turn(store).tenant == "a"
+    attempts.publish(store, take_turn(store).attempt, "{}", "{}")
+    assert take_turn(store).tenant == "b"
+    assert take_turn(store, small_unless_of=["a"]).attempt.job_id == small[1]
+    assert take_turn(store, small_unless_of=["a"]) is None

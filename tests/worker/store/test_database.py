@@ -52,18 +52,25 @@ def test_a_newer_format_is_refused(store):
         store.database.migrate()
 
 
-def test_erasing_waits_for_a_checkpoint_that_is_under_way(tmp_path):
+def test_a_reader_postpones_an_erasure_and_holds_up_no_writer(tmp_path):
     path = tmp_path / "erased.db"
     with closing(Database(f"sqlite:///{path}")) as database, ThreadPoolExecutor() as threads:
         database.migrate()
+        empty = path.stat().st_size + path.with_name("erased.db-wal").stat().st_size
         with database.write() as connection:
-            connection.exec_driver_sql("CREATE TABLE cells AS SELECT 'sensitive'")
-        with closing(sqlite3.connect(path)) as reader:
-            reader.executescript("BEGIN; SELECT * FROM cells")  # It holds up whichever checkpoint is first.
+            connection.exec_driver_sql(
+                "CREATE TABLE cells AS SELECT 'sensitive' AS a, randomblob(5000000) AS b"
+            )
+        with closing(sqlite3.connect(path)) as reader, closing(sqlite3.connect(path, timeout=1)) as writer:
+            reader.executescript("BEGIN; SELECT * FROM cells")
             with database.write() as connection:
                 connection.exec_driver_sql("DELETE FROM cells")
-            erasures = [threads.submit(database.erase_deleted) for _ in range(2)]
-            assert not wait(erasures, timeout=0.3).done
-        for erasure in erasures:
-            erasure.result()
+            erasure = threads.submit(database.erase_deleted, 2)
+            while not wait([erasure], timeout=0.1).done:
+                writer.executescript("INSERT INTO cells VALUES (1, 2)")
+            assert database.owes_erasure
+        database.erase_deleted()
+        assert not database.owes_erasure
         assert path.with_name("erased.db-wal").stat().st_size == 0
+        assert b"sensitive" not in path.read_bytes()
+        assert path.stat().st_size < empty + 50_000

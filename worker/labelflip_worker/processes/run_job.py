@@ -6,21 +6,26 @@ as soon as the job is cancelled, deleted, taken over or out of time.
 
 import signal
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import TypeVar
 
 from sqlalchemy.exc import SQLAlchemyError
 
 from labelflip.errors import LabelflipError
 from labelflip.wire import JobRequest
-from labelflip_worker.errors import CrashError, InternalError, StorageFullError, public_error
+from labelflip_worker.errors import CrashError, InternalError, OutageError, StorageFullError, public_error
 from labelflip_worker.logs import log, log_event, logging_with
 from labelflip_worker.processes.runner import Runner
 from labelflip_worker.store import Store, attempts
 from labelflip_worker.store.attempts import Attempt
 from labelflip_worker.store.discards import remove_now
 from labelflip_worker.store.files import ranking_file
-from labelflip_worker.tasks.jobs import compute_job
+from labelflip_worker.store.reserve import using_reserve
+from labelflip_worker.tasks.jobs import RETRY_SECONDS, compute_job
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -53,35 +58,49 @@ class _StopAttemptError(LabelflipError):
     pass
 
 
-def run_job(store: Store, runner: Runner, shutdown: Shutdown, job_id: str) -> None:
-    """Claims and runs a job, and never raises. If its outcome cannot be stored, its lease runs out."""
-    with logging_with(job_id=job_id):
-        try:
-            if claimed := attempts.claim(store, job_id):
-                run_attempt(store, runner, shutdown, *claimed)
-            runner.release_memory()
-        except Exception:
-            log.exception("job outcome not stored")
-
-
 def run_attempt(
-    store: Store, runner: Runner, shutdown: Shutdown, attempt: Attempt, request: JobRequest
+    store: Store,
+    runner: Runner,
+    shutdown: Shutdown,
+    attempt: Attempt,
+    request: JobRequest,
+    *,
+    is_inline: bool = False,
+    on_beat: Callable[[], None] = lambda: None,
 ) -> LabelflipError | None:
-    """Has the runner compute the job, and stores the outcome. Returns the error if there was one."""
+    """Has the runner compute the job, and stores the outcome. Returns the error if there was one.
+
+    It waits out an outage of either store, unless a caller is waiting for it inline.
+    """
+    is_heard = True
 
     def watch(stage: str, fraction: float) -> None:
+        nonlocal is_heard
         try:
             if shutdown.is_due or not attempts.beat(store, attempt, stage, fraction):
                 raise _StopAttemptError("stopped", "The attempt was stopped.")
+            is_heard = True
+            on_beat()
         except SQLAlchemyError:
-            log.warning("heartbeat not stored", exc_info=True)
+            if is_heard:  # One line for each outage.
+                log.warning("heartbeat not stored", exc_info=True)
+            is_heard = False
+
+    def patiently(change: Callable[[], T]) -> T:
+        while True:
+            try:
+                return change()
+            except SQLAlchemyError as error:
+                if is_inline or shutdown.is_due or not isinstance(public_error(error), OutageError):
+                    raise
+            time.sleep(RETRY_SECONDS)
 
     ranking = ranking_file(attempt.job_id, attempt.number)
-    task = partial(compute_job, store.files, request, store.settings.limits, ranking)
+    task = partial(compute_job, store.files, request, store.settings.limits, ranking, not is_inline)
     with logging_with(job_id=attempt.job_id, attempt=attempt.number):
         log_event("job started", method=request.method)
         try:
-            if not attempts.publish(store, attempt, *runner.call(task, watch)):
+            if not patiently(partial(attempts.publish, store, attempt, *runner.call(task, watch))):
                 remove_now(store, [ranking])
             return None
         except LabelflipError as error:
@@ -90,15 +109,18 @@ def run_attempt(
             if not isinstance(cause := public_error(error), StorageFullError):
                 raise  # The commit may have gone through, so the ranking must stay.
         remove_now(store, [ranking])
-        _record_failure(store, shutdown, attempt, cause)
+        record = partial(_record_failure, store, shutdown, attempt, cause)
+        patiently(partial(using_reserve, store.settings.data_dir, record))
         return cause
 
 
 def _record_failure(store: Store, shutdown: Shutdown, attempt: Attempt, error: LabelflipError) -> None:
-    if isinstance(error, _StopAttemptError) or (isinstance(error, CrashError) and shutdown.has_begun):
+    if isinstance(error, _StopAttemptError | OutageError) or (
+        isinstance(error, CrashError) and shutdown.has_begun
+    ):
         log_event("job stopped")
         attempts.hand_back(store, attempt)
-    elif isinstance(error, CrashError | InternalError):  # The machine or the store may do better next time.
+    elif isinstance(error, CrashError | InternalError):  # The machine may do better next time.
         attempts.record_crash(store, attempt, error)
     else:
         attempts.record_failure(store, attempt, error)

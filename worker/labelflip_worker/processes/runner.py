@@ -7,6 +7,7 @@ import logging
 import multiprocessing
 import os
 import resource
+import secrets
 import shutil
 import signal
 import sys
@@ -21,17 +22,21 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from labelflip.errors import LabelflipError
+import psutil
+
+from labelflip.errors import LabelflipError, LimitError
 from labelflip.progress import OnStage
-from labelflip_worker.errors import CrashError, TimeLimitError, public_error
+from labelflip_worker.errors import CrashError, TimeLimitError, public_error, too_much_memory
 from labelflip_worker.logs import configure_logging, log, log_context, log_event, logging_with
 from labelflip_worker.processes.forking import process_context
 from labelflip_worker.settings import Settings
+from labelflip_worker.tasks.jobs import WAITING_FOR_STORAGE
 
 T = TypeVar("T")
 
 TICK_SECONDS = 0.25
 PROGRESS_SECONDS = 0.05
+MEMORY_SECONDS = 0.05
 NICENESS = 5  # Status polls and heartbeats go before arithmetic.
 # A process that has grown past this is replaced, which is the one sure way to give memory back.
 MAX_KEPT_BYTES = 768 * 2**20
@@ -43,7 +48,7 @@ class Runner:
 
     def __init__(self, settings: Settings, scratch: Path) -> None:
         self._settings = settings
-        self._scratch = Path(tempfile.mkdtemp(dir=scratch))
+        self._scratch = scratch / secrets.token_hex(8)
         self._child: tuple[BaseProcess, Connection] | None = None
         self._peak_bytes = 0
         self._closed = False
@@ -56,10 +61,13 @@ class Runner:
         TICK_SECONDS. If it raises, the task is killed.
         """
         process, pipe = self.start()
+        has_cached_much = self._peak_bytes > self._settings.max_memory_bytes / 8
         try:
             kind, value, self._peak_bytes = self._exchange(process, pipe, task, watch)
-        except BaseException:
-            self._stop()
+        except BaseException as error:
+            self.stop()
+            if has_cached_much and isinstance(error, LimitError):  # The memory may not have been this task's.
+                return self.call(task, watch)
             raise
         if kind == "error":
             raise value
@@ -90,7 +98,7 @@ class Runner:
     def release_memory(self, *, in_review: bool = False) -> None:
         """Ends a child that has grown large. The next call starts another."""
         if self._peak_bytes > (MAX_REVIEWING_BYTES if in_review else MAX_KEPT_BYTES):
-            self._stop()
+            self.stop()
 
     def close(self) -> None:
         """Also ends a call that another thread is waiting on."""
@@ -110,11 +118,14 @@ class Runner:
             pipe.send(request)
         while True:
             with _reporting_death(process):
-                message = pipe.recv() if pipe.poll(max(tick - time.monotonic(), 0)) else None
+                message = pipe.recv() if pipe.poll(MEMORY_SECONDS) else None
             if message is not None:
                 if message[0] != "progress":
                     return cast(tuple[str, Any, int], message)
                 progress = message[1:]
+            with suppress(psutil.NoSuchProcess):
+                if psutil.Process(process.pid).memory_info().rss > self._settings.max_memory_bytes:
+                    raise too_much_memory(self._settings.max_memory_bytes)
             if time.monotonic() > deadline:
                 raise TimeLimitError(
                     "time_limit",
@@ -124,9 +135,12 @@ class Runner:
             if time.monotonic() >= tick:
                 if watch is not None:
                     watch(*progress)
+                if progress[0] == WAITING_FOR_STORAGE:
+                    deadline += time.monotonic() - tick + TICK_SECONDS
                 tick = time.monotonic() + TICK_SECONDS
 
-    def _stop(self) -> None:
+    def stop(self) -> None:
+        """Ends an idle child. The next call starts another."""
         with self._lock:
             self._kill()
 
@@ -160,7 +174,8 @@ def _serve(pipe: Connection, scratch: Path, log_level: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group; the parent decides.
     os.nice(NICENESS)
     configure_logging(log_level)
-    scratch.mkdir(exist_ok=True)
+    with suppress(OSError):  # On a full disk, work that needs no temporary file can still be done.
+        scratch.mkdir(exist_ok=True)
     tempfile.tempdir = str(scratch)
     threading.Thread(target=_die_with_parent, daemon=True).start()
     with suppress(EOFError, ConnectionError):

@@ -1,4 +1,7 @@
-"""Queues of job ids. They may lose or repeat an id: the database is the truth, and upkeep.py repairs them."""
+"""Queues of job ids. An id only wakes a worker, which then asks the database whose turn it is.
+
+They may lose or repeat an id, and upkeep.py repairs them.
+"""
 
 from typing import Protocol
 
@@ -8,4 +11,4 @@ class JobQueue(Protocol):
         """Adds an id for a worker to take."""
 
     def waiting(self) -> set[str]:
-        """The ids that no worker has taken yet. Raises if the queue does not answer."""
+        """The ids that no worker has taken yet. Raises if the queue cannot take another."""

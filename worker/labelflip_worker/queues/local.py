@@ -2,25 +2,24 @@
 
 import threading
 from collections import deque
+from contextlib import closing
 from pathlib import Path
 
-from labelflip_worker.processes.run_job import Shutdown, run_job
-from labelflip_worker.processes.runner import Runner
+from labelflip_worker.processes.run_job import Shutdown
+from labelflip_worker.processes.workplace import Workplace
 from labelflip_worker.store import Store
 
 
 class LocalQueue:
     def __init__(self, store: Store, scratch: Path, shutdown: Shutdown) -> None:
-        self._store = store
         self._shutdown = shutdown
         self._ids: deque[str] = deque()
         self._changed = threading.Condition()
-        self._runners = [Runner(store.settings, scratch) for _ in range(store.settings.local_workers)]
         self._threads = [
-            threading.Thread(target=self._work, args=(runner,), daemon=True) for runner in self._runners
+            threading.Thread(target=self._work, args=(Workplace(store, scratch, shutdown),), daemon=True)
+            for _ in range(store.settings.local_workers)
         ]
-        for runner, thread in zip(self._runners, self._threads, strict=True):
-            runner.start()
+        for thread in self._threads:
             thread.start()
 
     def put(self, job_id: str) -> None:
@@ -37,15 +36,15 @@ class LocalQueue:
         self._shutdown.begin()
         with self._changed:
             self._changed.notify_all()
-        for runner, thread in zip(self._runners, self._threads, strict=True):
+        for thread in self._threads:
             thread.join()
-            runner.close()
 
-    def _work(self, runner: Runner) -> None:
-        while True:
-            with self._changed:
-                self._changed.wait_for(lambda: self._ids or self._shutdown.has_begun)
-                if self._shutdown.has_begun:
-                    return
-                job_id = self._ids.popleft()
-            run_job(self._store, runner, self._shutdown, job_id)
+    def _work(self, workplace: Workplace) -> None:
+        with closing(workplace):
+            while True:
+                with self._changed:
+                    self._changed.wait_for(lambda: self._ids or self._shutdown.has_begun)
+                    if self._shutdown.has_begun:
+                        return
+                    self._ids.popleft()
+                workplace.run_next()

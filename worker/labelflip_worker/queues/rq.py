@@ -15,7 +15,6 @@ from rq.job import Job
 from rq.serializers import JSONSerializer
 
 from labelflip_worker.processes.run_job import Shutdown
-from labelflip_worker.settings import Settings
 
 QUEUE_NAME = "labelflip"  # A worker on a single queue takes an entry atomically.
 TIMEOUT_SECONDS = 1
@@ -33,9 +32,8 @@ def _connect(url: str) -> Redis:
 
 
 class RedisQueue:
-    def __init__(self, url: str, settings: Settings) -> None:
+    def __init__(self, url: str) -> None:
         self._queue = Queue(QUEUE_NAME, connection=_connect(url), serializer=JSONSerializer)
-        self._timeout = int(settings.max_job_seconds) + 60  # run_job applies the real limit.
 
     def put(self, job_id: str) -> None:
         # Each entry has an id of its own, so the end of one attempt cannot delete the entry for the next.
@@ -43,19 +41,21 @@ class RedisQueue:
             "run_job",
             args=(job_id,),
             job_id=f"{job_id}-{secrets.token_hex(4)}",
-            timeout=self._timeout,
+            timeout=-1,  # The runner applies the limit, which does not count time spent waiting for a store.
             result_ttl=0,
             failure_ttl=60,
         )
 
     def waiting(self) -> set[str]:
+        # A Redis that is full, or a replica, still answers reads.
+        self._queue.connection.set(f"{QUEUE_NAME}:writable", 1, ex=60)
         return {entry.partition("-")[0] for entry in self._queue.get_job_ids()}
 
     def close(self) -> None:
         self._queue.connection.close()
 
 
-def take_jobs(url: str, shutdown: Shutdown, run_job: Callable[[str], None]) -> None:
+def take_jobs(url: str, shutdown: Shutdown, run_next: Callable[[], None]) -> None:
     """Runs an RQ worker until SIGTERM or SIGINT, outlasting any outage of Redis."""
     busy = False
 
@@ -65,12 +65,12 @@ def take_jobs(url: str, shutdown: Shutdown, run_job: Callable[[str], None]) -> N
             nonlocal busy
             busy = True
             try:
-                run_job(self.args[0])
+                run_next()
             finally:
                 busy = False
 
     class Worker(SimpleWorker):
-        """It does not fork: run_job has a warm child process, and watches it more closely than RQ would."""
+        """It does not fork: run_next has a warm child process, and watches it more closely than RQ would."""
 
         max_connection_wait_time = 2.0
 

@@ -1,13 +1,12 @@
 """The `labelflip worker` process."""
 
 from contextlib import closing
-from functools import partial
 from pathlib import Path
 
 from labelflip_worker.errors import SetupError
 from labelflip_worker.logs import log_event
-from labelflip_worker.processes.run_job import Shutdown, run_job
-from labelflip_worker.processes.runner import Runner
+from labelflip_worker.processes.run_job import Shutdown
+from labelflip_worker.processes.workplace import Workplace
 from labelflip_worker.queues import rq
 from labelflip_worker.queues.upkeep import upkeep
 from labelflip_worker.scratch import scratch_folder
@@ -28,11 +27,10 @@ def run_worker(settings: Settings, health_file: Path | None) -> None:
     with (
         open_store(settings) as store,
         scratch_folder(settings.data_dir) as scratch,
-        closing(Runner(settings, scratch)) as runner,
-        closing(rq.RedisQueue(url, settings)) as queue,
+        closing(Workplace(store, scratch, shutdown)) as workplace,
+        closing(rq.RedisQueue(url)) as queue,
+        upkeep(store, queue, health_file.touch if health_file else lambda: None),
     ):
-        runner.start()
-        with upkeep(store, queue, health_file.touch if health_file else lambda: None):
-            log_event("worker ready")
-            rq.take_jobs(url, shutdown, partial(run_job, store, runner, shutdown))
+        log_event("worker ready")
+        rq.take_jobs(url, shutdown, workplace.run_next)
     log_event("worker stopped")

@@ -1,17 +1,18 @@
 """Records in SQL and write-once files: everything that outlives a process."""
 
+import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 
 from sqlalchemy import URL
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import ArgumentError, OperationalError
 
 from labelflip_worker.errors import SetupError
 from labelflip_worker.settings import Settings
 from labelflip_worker.store.database import Database
 from labelflip_worker.store.files import Files
-from labelflip_worker.store.reserve import fill_reserve
+from labelflip_worker.store.reserve import make_room_to_start
 
 
 @dataclass(frozen=True)
@@ -28,28 +29,36 @@ def open_store(settings: Settings) -> Iterator[Store]:
     with ExitStack() as stack:
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            files = Files(
-                settings.storage_url.get_secret_value() if settings.storage_url else str(folder / "files")
-            )
-            files.prepare()
-            database = stack.enter_context(closing(Database(_database_url(settings))))
+            make_room_to_start(folder)
+            (files := files_of(settings)).prepare()
+            database = stack.enter_context(closing(Database(database_url(settings))))
+            if database.path:
+                # Private even in a folder that others can read. Touching an open file would drop its locks.
+                with suppress(FileExistsError):
+                    database.path.touch(mode=0o600, exist_ok=False)
             database.migrate()
         except ImportError as error:
             raise SetupError(
                 "missing_extra", f"PostgreSQL and S3 need labelflip[cluster] installed: {error}"
             ) from error
-        except (OSError, OperationalError) as error:
+        except (OSError, OperationalError, sqlite3.Error) as error:
             cause = str(getattr(error, "orig", error)).partition("\n")[0]
             raise SetupError("store_unavailable", f"The store cannot be opened: {cause}") from error
-        fill_reserve(folder)
+        except (ValueError, ArgumentError):  # The message may quote a password.
+            raise SetupError(
+                "bad_settings", "LABELFLIP_DATABASE_URL or LABELFLIP_STORAGE_URL is not a usable address."
+            ) from None
         yield Store(database, files, settings)
 
 
-def _database_url(settings: Settings) -> str | URL:
+def files_of(settings: Settings) -> Files:
+    """The file store that the settings name."""
+    url = settings.storage_url
+    return Files(url.get_secret_value() if url else str(settings.data_dir.absolute() / "files"))
+
+
+def database_url(settings: Settings) -> str | URL:
+    """The database that the settings name."""
     if settings.database_url:
         return settings.database_url.get_secret_value()
-    path = settings.data_dir.absolute() / "labelflip.db"
-    # Private even in a folder that others can read. Touching a file that is open would drop SQLite's locks.
-    with suppress(FileExistsError):
-        path.touch(mode=0o600, exist_ok=False)
-    return URL.create("sqlite", database=str(path))
+    return URL.create("sqlite", database=str(settings.data_dir.absolute() / "labelflip.db"))

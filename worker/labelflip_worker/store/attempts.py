@@ -21,7 +21,7 @@ from labelflip.wire import JobRequest
 from labelflip_worker.errors import CrashError
 from labelflip_worker.logs import log_event
 from labelflip_worker.store import Store
-from labelflip_worker.store.schema import jobs
+from labelflip_worker.store.schema import jobs, turns
 from labelflip_worker.store.totals import count_job
 
 QUEUED = {"status": "queued", "stage": "queued", "fraction": 0.0}
@@ -51,16 +51,20 @@ def claim(store: Store, job_id: str) -> tuple[Attempt, JobRequest] | None:
         .values(attempt=jobs.c.attempt + 1, **started(store))
     )
     with store.database.write() as connection:
-        job = connection.execute(start.returning(jobs.c.attempt, jobs.c.request_json)).first()
-    if job is None:
-        return None
+        job = connection.execute(start.returning(jobs.c.attempt, jobs.c.tenant, jobs.c.request_json)).first()
+        if job is None:
+            return None
+        turn = store.database.upsert(turns).values(tenant=job.tenant, taken_at=store.database.now)
+        connection.execute(
+            turn.on_conflict_do_update(index_elements=["tenant"], set_={"taken_at": store.database.now})
+        )
     return Attempt(job_id, job.attempt), JobRequest.model_validate_json(job.request_json)
 
 
 def beat(store: Store, attempt: Attempt, stage: str, fraction: float) -> bool:
     """Renews the lease. False means that the attempt should stop."""
     renew = update(jobs).values(heartbeat_at=store.database.now, stage=stage, fraction=fraction)
-    with store.database.write() as connection:
+    with store.database.write_once() as connection:
         return connection.execute(renew.where(attempt.is_current)).rowcount == 1
 
 
@@ -68,7 +72,11 @@ def publish(store: Store, attempt: Attempt, result_json: str, versions_json: str
     """Stores the result. False means that the attempt is no longer the current one."""
     values = {"fraction": 1.0, "result_json": result_json, "versions_json": versions_json}
     with store.database.write() as connection:
-        return end_job(store, connection, attempt.is_current, "succeeded", None, **values)
+        if end_job(store, connection, attempt.is_current, "succeeded", None, **values):
+            return True
+        # An earlier call may have stored it, and only lost the answer.
+        own = select(jobs.c.status).where(jobs.c.id == attempt.job_id, jobs.c.attempt == attempt.number)
+        return bool(connection.scalar(own) == "succeeded")
 
 
 def record_failure(store: Store, attempt: Attempt, error: LabelflipError) -> None:
@@ -105,8 +113,10 @@ def expired_attempts(store: Store) -> list[Attempt]:
     query = select(jobs.c.id, jobs.c.attempt).where(
         jobs.c.status == "running", jobs.c.heartbeat_at < store.database.now - store.settings.lease_seconds
     )
-    with store.database.read() as connection:
-        return [Attempt(job.id, job.attempt) for job in connection.execute(query)]
+    # As a writer, since heartbeats cannot arrive while writers are kept waiting.
+    with store.database.write() as connection:
+        found = connection.execute(query.with_for_update(skip_locked=True))
+        return [Attempt(job.id, job.attempt) for job in found]
 
 
 def end_job(

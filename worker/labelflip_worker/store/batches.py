@@ -19,10 +19,12 @@ from labelflip.wire import PageQuery
 from labelflip_worker.store import Store
 from labelflip_worker.store.idempotency import IdempotencyKey, forget_key, record_key
 from labelflip_worker.store.owned import StoredRow, is_id, new_id
+from labelflip_worker.store.reserve import using_reserve
 from labelflip_worker.store.reviews import lock_review
 from labelflip_worker.store.schema import batches, draws
 from labelflip_worker.store.verdicts import log_of
 
+KEPT_EXPIRED_ROWS = 50_000  # In all of a review's batches whose lease has ended: about 7 MB.
 _INDEX_TYPE = np.dtype("<i8")
 _SUMMARY = select(
     *(column for column in batches.c if column.name not in ("row_indices", "items_json")),
@@ -75,6 +77,7 @@ def add_batch(
             row_indices=rows["index"].to_numpy().astype(_INDEX_TYPE).tobytes(),
             items_json=rows.write_json(),
         )
+        _forget_old_batches(store, connection, review)
         connection.execute(batch)
         if drawn.indices:
             values = {"number": known_draws + len(since) + 1, "draws_json": drawn.model_dump_json()}
@@ -109,11 +112,25 @@ def indices_of(batch: StoredRow) -> pl.Series:
 def delete_batch(store: Store, review: StoredRow, batch_id: str) -> None:
     """Frees the batch's rows, and its idempotency key."""
     query = delete(batches).where(is_id(batches.c.id, batch_id), batches.c.review_id == review.id)
-    with store.database.write() as connection:
-        lock_review(connection, review)
-        if not connection.execute(query).rowcount:
-            raise _no_batch()
-        forget_key(connection, batch_id)
+
+    def give_back() -> None:
+        with store.database.write() as connection:
+            lock_review(connection, review)
+            if not connection.execute(query).rowcount:
+                raise _no_batch()
+            forget_key(connection, batch_id)
+
+    using_reserve(store.settings.data_dir, give_back)
+    store.database.owes_erasure = True
+
+
+def _forget_old_batches(store: Store, connection: Connection, review: StoredRow) -> None:
+    expired = _SUMMARY.where(batches.c.review_id == review.id, batches.c.expires_at < store.database.now)
+    rows = 0
+    for batch in connection.execute(expired.order_by(batches.c.expires_at.desc())).all():
+        if (rows := rows + batch.size) > KEPT_EXPIRED_ROWS:
+            connection.execute(delete(batches).where(batches.c.id == batch.id))
+            forget_key(connection, batch.id)
 
 
 def _handed_out(store: Store, connection: Connection, review: StoredRow) -> pl.Series:

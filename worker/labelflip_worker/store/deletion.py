@@ -20,7 +20,7 @@ SECONDS_A_DAY = 86_400
 
 def delete_job(store: Store, tenant: str, job_id: str) -> None:
     """Deletes a job and its ranking. A running attempt finds out at its next heartbeat."""
-    erase(store, lambda connection: _delete_jobs(connection, _owned(connection, jobs, tenant, job_id)))
+    erase(store, lambda connection: delete_job_records(connection, _owned(connection, jobs, tenant, job_id)))
 
 
 def delete_review(store: Store, tenant: str, review_id: str) -> None:
@@ -45,7 +45,7 @@ def delete_dataset(store: Store, tenant: str, dataset_id: str, *, force: bool = 
                 f"The review {holding[0]} uses this dataset and holds verdicts, which would be lost. "
                 "Delete the review first, or add ?force=true.",
             )
-        return _delete_dataset(connection, dataset_id)
+        return delete_dataset_records(connection, dataset_id)
 
     erase(store, delete_records)
 
@@ -61,14 +61,14 @@ def delete_expired(store: Store, days: float) -> None:
     recent_batch = exists().where(batches.c.review_id == reviews.c.id, batches.c.expires_at >= cutoff)
 
     def delete_records(connection: Connection) -> list[str]:
-        files = _delete_jobs(connection, jobs.c.finished_at < cutoff)
+        files = delete_job_records(connection, jobs.c.finished_at < cutoff)
         _delete_reviews(
             connection, (reviews.c.created_at < cutoff) & (reviews.c.verdicts == 0) & ~recent_batch
         )
         connection.execute(unused.with_for_update()).all()
         # Asked again under the lock, to see any job that arrived while the lock was awaited.
         for dataset_id in connection.scalars(unused.with_for_update()).all():
-            files += _delete_dataset(connection, dataset_id)
+            files += delete_dataset_records(connection, dataset_id)
         return files
 
     if files := erase(store, delete_records):
@@ -101,14 +101,16 @@ def _uses(table: Table, dataset_id: str | ColumnElement[str]) -> ColumnElement[b
     return or_(*(table.c[name] == dataset_id for name in DATASET_COLUMNS))
 
 
-def _delete_dataset(connection: Connection, dataset_id: str) -> list[str]:
-    files = [table_file(dataset_id), *_delete_jobs(connection, _uses(jobs, dataset_id))]
+def delete_dataset_records(connection: Connection, dataset_id: str) -> list[str]:
+    """Deletes the dataset and all that uses it, and names their files."""
+    files = [table_file(dataset_id), *delete_job_records(connection, _uses(jobs, dataset_id))]
     _delete_reviews(connection, _uses(reviews, dataset_id))
     connection.execute(delete(datasets).where(datasets.c.id == dataset_id))
     return files
 
 
-def _delete_jobs(connection: Connection, where: ColumnElement[bool]) -> list[str]:
+def delete_job_records(connection: Connection, where: ColumnElement[bool]) -> list[str]:
+    """Deletes these jobs, and names their files."""
     files: list[str] = []
     for job in connection.execute(delete(jobs).where(where).returning(jobs.c.id, jobs.c.attempt)).all():
         forget_key(connection, job.id)

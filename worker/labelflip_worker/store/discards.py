@@ -8,6 +8,7 @@ from collections.abc import Iterable
 
 from sqlalchemy import Connection, delete, insert, select
 
+from labelflip_worker.errors import OutageError
 from labelflip_worker.logs import log
 from labelflip_worker.store import Store
 from labelflip_worker.store.schema import discarded_files as notes
@@ -25,12 +26,14 @@ def keep(store: Store, connection: Connection, name: str) -> None:
 
 
 def remove_now(store: Store, names: Iterable[str]) -> list[str]:
-    """Gives the names that are gone. A file that cannot be removed keeps its note, and holds up no other."""
+    """Gives the names that are gone. A file that cannot be removed keeps its note."""
     removed = []
     for name in names:
         try:
             store.files.remove(name)
             removed.append(name)
+        except OutageError:
+            break  # The others would only wait as long.
         except Exception:
             log.warning("file not removed yet", exc_info=True)
     return removed

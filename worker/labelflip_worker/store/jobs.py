@@ -10,17 +10,31 @@ from labelflip_worker.store import Store
 from labelflip_worker.store.attempts import QUEUED, end_job, started
 from labelflip_worker.store.idempotency import IdempotencyKey, record_key
 from labelflip_worker.store.owned import StoredRow, add_request, get_owned, new_id
+from labelflip_worker.store.reserve import using_reserve
 from labelflip_worker.store.schema import jobs
 
-SUMMARY = select(*(column for column in jobs.c if column.name not in ("request_json", "result_json")))
+_LAST_COLUMNS = ("request_json", "result_json", "is_small")
+SUMMARY = select(*(column for column in jobs.c if column.name not in _LAST_COLUMNS))
 
 
 def add_job(
-    store: Store, tenant: str, request: JobRequest, key: IdempotencyKey | None, *, start: bool
+    store: Store,
+    tenant: str,
+    request: JobRequest,
+    key: IdempotencyKey | None,
+    *,
+    is_small: bool,
+    start: bool = False,
 ) -> str:
     """Stores a job as queued and gives its id. With `start`, the caller holds attempt 1 and must run it."""
     job_id, state = new_id("job"), started(store) if start else QUEUED
-    values = {"id": job_id, "method": request.method, "attempt": int(start), "crashes": 0}
+    values = {
+        "id": job_id,
+        "method": request.method,
+        "attempt": int(start),
+        "crashes": 0,
+        "is_small": is_small,
+    }
     with store.database.write() as connection:
         add_request(connection, jobs, tenant, request, **values, **state)
         record_key(connection, key, job_id, request.dataset_id)
@@ -50,14 +64,18 @@ def get_succeeded_job(store: Store, tenant: str, job_id: str, *, with_result: bo
 
 def cancel_job(store: Store, tenant: str, job_id: str) -> None:
     """Ends an unfinished job. A running attempt finds out at its next heartbeat."""
-    with store.database.write() as connection:
-        job = get_owned(connection, jobs, tenant, job_id, SUMMARY.with_for_update())
-        if job.status in UNFINISHED:
-            end_job(store, connection, jobs.c.id == job_id, "cancelled")
-        elif job.status != "cancelled":
-            raise ConflictError(
-                "job_finished", f"The job has already {job.status}. DELETE /v1/jobs/{job.id} removes it."
-            )
+
+    def cancel() -> None:
+        with store.database.write() as connection:
+            job = get_owned(connection, jobs, tenant, job_id, SUMMARY.with_for_update())
+            if job.status in UNFINISHED:
+                end_job(store, connection, jobs.c.id == job_id, "cancelled")
+            elif job.status != "cancelled":
+                raise ConflictError(
+                    "job_finished", f"The job has already {job.status}. DELETE /v1/jobs/{job.id} removes it."
+                )
+
+    using_reserve(store.settings.data_dir, cancel)
 
 
 def unfinished_among(store: Store, job_ids: Collection[str]) -> set[str]:

@@ -1,5 +1,6 @@
-"""Disk space that is held back for deletions. SQLite needs room even to delete, and deleting makes room."""
+"""Disk space that is held back for starting, stopping and deleting. SQLite needs room even to delete."""
 
+import shutil
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import TypeVar
 from sqlalchemy.exc import DBAPIError
 
 from labelflip_worker.errors import StorageFullError, public_error
+from labelflip_worker.scratch import locked
 
 T = TypeVar("T")
 
@@ -17,8 +19,14 @@ RESERVE_BYTES = 8 * 2**20
 
 def fill_reserve(data_dir: Path) -> None:
     """Brings the reserve back to its size, as far as there is room."""
-    with suppress(OSError), (data_dir / RESERVE_FILE).open("ab") as file:
+    with suppress(OSError), locked(data_dir), (data_dir / RESERVE_FILE).open("ab") as file:
         file.write(bytes(max(RESERVE_BYTES - file.tell(), 0)))
+
+
+def make_room_to_start(data_dir: Path) -> None:
+    """Frees the reserve if the disk is nearly full. The upkeep fills it again."""
+    if shutil.disk_usage(data_dir).free < RESERVE_BYTES:
+        (data_dir / RESERVE_FILE).unlink(missing_ok=True)
 
 
 def using_reserve(data_dir: Path, transaction: Callable[[], T]) -> T:
@@ -28,5 +36,9 @@ def using_reserve(data_dir: Path, transaction: Callable[[], T]) -> T:
     except DBAPIError as error:
         if not isinstance(public_error(error), StorageFullError):
             raise
-    (data_dir / RESERVE_FILE).unlink(missing_ok=True)
-    return transaction()
+    try:
+        with locked(data_dir):
+            (data_dir / RESERVE_FILE).unlink(missing_ok=True)
+            return transaction()
+    finally:
+        fill_reserve(data_dir)

@@ -64,8 +64,14 @@ jobs = Table(
     Column("versions_json", Text),
     Column("request_json", Text, nullable=False),
     Column("result_json", Text),
+    Column("is_small", Boolean, nullable=False),  # Read from the index, so it may follow the JSON.
     Index("jobs_by_tenant", "tenant", "created_at"),
-    Index("jobs_by_status", "status", "tenant"),
+    Index("jobs_in_line", "status", "tenant", "is_small", "created_at"),
+)
+
+# When a worker last started one of the tenant's jobs.
+turns = Table(
+    "turns", metadata, Column("tenant", Text, primary_key=True), Column("taken_at", Double, nullable=False)
 )
 
 idempotency_keys = Table(

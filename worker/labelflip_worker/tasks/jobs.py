@@ -1,45 +1,73 @@
 """Checking and running a job, and writing out what it leaves."""
 
 import json
+import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 from labelflip.options import Limits
 from labelflip.progress import OnStage
-from labelflip.ranking.cost import is_quick, why_too_slow
+from labelflip.ranking.cost import Size, least_bytes, size_of, why_too_slow
 from labelflip.ranking.run import check_options, run_ranking
 from labelflip.report.provenance import software_versions
 from labelflip.review.label_studio import predictions_json
 from labelflip.tables.write import write_table
 from labelflip.wire import JobRequest, TableQuery
-from labelflip_worker.errors import TimeLimitError
+from labelflip_worker.errors import OutageError, TimeLimitError, too_much_memory
 from labelflip_worker.settings import ServiceLimits
 from labelflip_worker.store.files import Files
 from labelflip_worker.store.rankings import read_ranking, save_ranking
 from labelflip_worker.tasks.tables import export_corrected, outline, stored_problem
 
+T = TypeVar("T")
 
-def check_job(files: Files, request: JobRequest, limits: ServiceLimits) -> bool:
-    """Raises for a request that is bad or cannot end in time. Otherwise says whether it can run inline."""
+WAITING_FOR_STORAGE = "waiting_for_storage"
+RETRY_SECONDS = 1
+
+
+def check_job(files: Files, request: JobRequest, limits: ServiceLimits) -> Size:
+    """Raises for a request that is bad, or that plainly needs more time or memory than it may have."""
     outlined = outline(files, request, limits)
     check_options(problem := outlined or stored_problem(files, request, limits).checked(), request)
-    if not outlined and is_quick(problem, request):
-        return True
+    if not outlined and (size := size_of(problem, request)) != "long":
+        return size
+    if least_bytes(problem, request) > limits.max_memory_bytes:
+        raise too_much_memory(limits.max_memory_bytes)
     if cause := why_too_slow(problem, request, limits.max_job_seconds):
         raise TimeLimitError(
             "time_limit",
             f"The job cannot end within {limits.max_job_seconds:g} seconds, the server's limit. {cause}, "
             "or raise LABELFLIP_MAX_JOB_SECONDS.",
         )
-    return False
+    return "long"
 
 
 def compute_job(
-    files: Files, request: JobRequest, limits: Limits, ranking_name: str, progress: OnStage
+    files: Files, request: JobRequest, limits: Limits, ranking_name: str, waits: bool, progress: OnStage
 ) -> tuple[str, str]:
-    """Stores the ranking, and gives the result and the libraries' versions as JSON."""
+    """Stores the ranking, and gives the result and the libraries' versions as JSON.
+
+    If it `waits`, an outage of the file store only holds it up.
+    """
+
+    def patiently(stage: str, fraction: float, step: Callable[[], T]) -> T:
+        while True:
+            try:
+                value = step()
+            except OutageError:
+                if not waits:
+                    raise
+                progress(WAITING_FOR_STORAGE, fraction)
+                time.sleep(RETRY_SECONDS)
+            else:
+                progress(stage, fraction)
+                return value
+
     progress("loading", 0.0)
-    result, ranking = run_ranking(stored_problem(files, request, limits).checked(), request, progress)
-    save_ranking(files, ranking_name, ranking)
+    problem = patiently("loading", 0.0, lambda: stored_problem(files, request, limits))
+    result, ranking = run_ranking(problem.checked(), request, progress)
+    patiently("saving", 1.0, lambda: save_ranking(files, ranking_name, ranking))
     return result.model_dump_json(), json.dumps(software_versions())
 
 

@@ -11,10 +11,10 @@ from labelflip import wire
 from labelflip.options import BatchRequest
 from labelflip.review.audit import Draws
 from labelflip_service.http import reviewing
-from labelflip_service.http.downloads import TABLE_RESPONSE, download
+from labelflip_service.http.downloads import TABLE_RESPONSE, download, json_response
 from labelflip_service.http.errors import documented
 from labelflip_service.http.idempotency import CreateOnce
-from labelflip_service.http.routing import CurrentService, Tenant, api_router, json_response
+from labelflip_service.http.routing import CurrentService, Tenant, api_router
 from labelflip_worker.store import batches, owned, reviews
 from labelflip_worker.tasks.reviews import export_sheet
 
@@ -41,7 +41,9 @@ async def create_batch(
     """Hands out the rows most worth reviewing that are free, with the audit's draws among them."""
     review = await reviewing.find_review(service, tenant, review_id)
     batch_id = await create_once(body, partial(reviewing.hand_out, service, review, body))
-    return _respond(await run_in_threadpool(batches.get_batch, service.store, review, batch_id), 201)
+    return await service.in_turn(
+        tenant, lambda: _respond(batches.get_batch(service.store, review, batch_id), 201)
+    )
 
 
 @router.get("/v1/reviews/{review_id}/batches", responses=documented(404))
@@ -57,11 +59,10 @@ def list_batches(
 @router.get(
     "/v1/reviews/{review_id}/batches/{batch_id}", response_model=wire.Batch, responses=documented(404)
 )
-def get_batch(service: CurrentService, tenant: Tenant, review_id: str, batch_id: str) -> Response:
+async def get_batch(service: CurrentService, tenant: Tenant, review_id: str, batch_id: str) -> Response:
     """The batch as it was handed out."""
-    return _respond(
-        batches.get_batch(service.store, reviews.get_review(service.store, tenant, review_id), batch_id)
-    )
+    review = await reviewing.find_review(service, tenant, review_id)
+    return await service.in_turn(tenant, lambda: _respond(batches.get_batch(service.store, review, batch_id)))
 
 
 @router.get(
@@ -83,7 +84,7 @@ async def get_batch_sheet(
     write = partial(
         export_sheet, service.store.files, reviewing.request_of(review), rows, review.id, reviewer, query
     )
-    return await download(service, write, batch.id, query.format)
+    return await download(service, tenant, write, batch.id, query.format)
 
 
 @router.delete("/v1/reviews/{review_id}/batches/{batch_id}", status_code=204, responses=documented(404, 507))

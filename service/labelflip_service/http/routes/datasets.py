@@ -45,11 +45,11 @@ async def create_dataset(
             datasets.add_dataset(store, tenant, dataset, key)
         return dataset_id
 
-    with service.pool.place(), service.scratch_file() as path:
+    with service.pool.place(tenant), service.scratch_file() as path:
         upload = await receive_upload(request, options, limits.max_bytes, path)
         reading = upload.options.model_dump_json(exclude_defaults=True)
         content = upload.sha256 + reading + (options.name or "")
-        dataset_id = await create_once(content, lambda key: service.pool.borrow(partial(add, key)))
+        dataset_id = await create_once(content, lambda key: service.pool.borrow(tenant, partial(add, key)))
     response.headers["Location"] = f"/v1/datasets/{dataset_id}"
     return await run_in_threadpool(get_dataset, service, tenant, dataset_id)
 

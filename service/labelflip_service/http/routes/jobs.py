@@ -7,12 +7,12 @@ from functools import partial
 from typing import Annotated
 
 from fastapi import Header, Query, Request, Response
-from starlette.concurrency import run_in_threadpool
 
 from labelflip.wire import UNFINISHED, Job, JobRequest, JobSummary, Page, PageQuery, Progress, Status
+from labelflip_service.http.downloads import json_response
 from labelflip_service.http.errors import documented
 from labelflip_service.http.idempotency import CreateOnce
-from labelflip_service.http.routing import CurrentService, Tenant, api_router, json_response
+from labelflip_service.http.routing import CurrentService, Tenant, api_router
 from labelflip_service.http.service import Service
 from labelflip_service.http.submission import admit, submit_job
 from labelflip_worker.store import deletion, jobs, owned, schema
@@ -60,8 +60,10 @@ async def create_job(
     """Ranks a dataset's labels. A quick job is answered at once, and any other is queued."""
     deadline = _deadline(service, prefer)
     job_id = await create_once(body, partial(admit, submit_job, service, tenant, body))
-    job = await _awaited_job(request, service, tenant, job_id, deadline)
-    return _respond(job, 202 if job.status in UNFINISHED else 201, Location=f"/v1/jobs/{job_id}")
+    response = await _awaited_job(request, service, tenant, job_id, deadline)
+    response.status_code = 202 if "Retry-After" in response.headers else 201
+    response.headers["Location"] = f"/v1/jobs/{job_id}"
+    return response
 
 
 @router.get("/v1/jobs")
@@ -76,7 +78,7 @@ async def get_job(
     request: Request, service: CurrentService, tenant: Tenant, job_id: str, prefer: Prefer = None
 ) -> Response:
     """The job's progress, and in the end its result or error."""
-    return _respond(await _awaited_job(request, service, tenant, job_id, _deadline(service, prefer)))
+    return await _awaited_job(request, service, tenant, job_id, _deadline(service, prefer))
 
 
 @router.post("/v1/jobs/{job_id}/cancel", response_model=Job, responses=documented(404, 409, 507))
@@ -100,12 +102,15 @@ def _deadline(service: Service, prefer: str | None) -> float:
 
 async def _awaited_job(
     request: Request, service: Service, tenant: str, job_id: str, deadline: float
-) -> owned.StoredRow:
-    job = await run_in_threadpool(jobs.get_job, service.store, tenant, job_id)
-    if job.status in UNFINISHED and time.monotonic() < deadline:
+) -> Response:
+    def answer() -> Response:
+        return _respond(jobs.get_job(service.store, tenant, job_id))
+
+    response = await service.in_turn(tenant, answer)
+    if "Retry-After" in response.headers and time.monotonic() < deadline:  # The job has not ended.
         await service.waiter.wait(job_id, deadline, request.is_disconnected)
-        job = await run_in_threadpool(jobs.get_job, service.store, tenant, job_id)
-    return job
+        response = await service.in_turn(tenant, answer)
+    return response
 
 
 def _summarise(job: owned.StoredRow) -> JobSummary:
@@ -114,8 +119,8 @@ def _summarise(job: owned.StoredRow) -> JobSummary:
     return JobSummary(**job._asdict(), **parsed, progress=progress, attempts=job.attempt)
 
 
-def _respond(job: owned.StoredRow, status: int = 200, **headers: str) -> Response:
+def _respond(job: owned.StoredRow) -> Response:
     """A Job, with the stored request and result spliced in as text."""
     summary = _summarise(job).model_dump_json().removesuffix("}")
     body = f'{summary},"request":{job.request_json},"result":{job.result_json or "null"}}}'
-    return json_response(body, status, headers | POLL_AGAIN if job.status in UNFINISHED else headers)
+    return json_response(body, 200, POLL_AGAIN if job.status in UNFINISHED else None)

@@ -18,10 +18,12 @@ from labelflip.review import label_studio
 from labelflip.review.roster import Fault
 from labelflip.wire import JobRequest
 from labelflip_service.http import reviewing
+from labelflip_service.http.downloads import json_response
 from labelflip_service.http.errors import documented
-from labelflip_service.http.routing import CurrentService, Tenant, api_router, json_response
+from labelflip_service.http.routing import CurrentService, Tenant, api_router
 from labelflip_service.http.uploads import UPLOAD_BODY, UploadOptions, receive_file
 from labelflip_worker.logs import log_event
+from labelflip_worker.processes.runner import Runner
 from labelflip_worker.store import Store, batches, owned, reviews
 from labelflip_worker.store.datasets import get_dataset
 from labelflip_worker.store.files import ranking_file
@@ -81,11 +83,16 @@ async def get_ranking_predictions(
     service: CurrentService, tenant: Tenant, job_id: str, query: Annotated[PredictionsQuery, Query()]
 ) -> Response:
     """The ranking, as a body for Label Studio's predictions import."""
-    job = await run_in_threadpool(get_succeeded_job, service.store, tenant, job_id)
-    label_studio.check_keyed_by_task(JobRequest.model_validate_json(job.request_json), job.result_json)
-    ranking = ranking_file(job.id, job.attempt)
-    task = partial(ranking_predictions, service.store.files, ranking, query.limit, job.id)
-    return json_response(await service.pool.call(task))
+
+    def make(runner: Runner) -> Response:
+        job = get_succeeded_job(service.store, tenant, job_id)
+        label_studio.check_keyed_by_task(JobRequest.model_validate_json(job.request_json), job.result_json)
+        ranking = ranking_file(job.id, job.attempt)
+        return json_response(
+            runner.call(partial(ranking_predictions, service.store.files, ranking, query.limit, job.id))
+        )
+
+    return await service.pool.run(tenant, make)
 
 
 @router.get(
@@ -137,10 +144,10 @@ async def receive_export(
     review = await run_in_threadpool(_review_of_tasks, store, tenant, review_id)
     dataset = await run_in_threadpool(get_dataset, store, tenant, review.dataset_id)
     since = query.since or datetime.fromtimestamp(dataset.created_at, UTC)
-    with service.pool.place(), service.scratch_file() as path:
+    with service.pool.place(tenant), service.scratch_file() as path:
         await receive_file(request, UploadOptions(), limits.max_bytes, path)
         read = partial(label_studio.read_export, path, _control(review, query), since, limits)
-        harvest = await service.pool.borrow(lambda runner: runner.call(read))
+        harvest = await service.pool.borrow(tenant, lambda runner: runner.call(read))
     afterwards.add_task(reviewing.catch_up, service, tenant, review_id)
     return await run_in_threadpool(_record, store, review, harvest, "label_studio_export")
 

@@ -33,13 +33,13 @@ def check_readiness(service: CurrentService) -> Health:
     """The database, the file store and the queue all answer. Needs no key."""
 
     def check_database() -> None:
-        with service.store.database.read() as connection:
+        with service.store.database.write() as connection:
             connection.scalar(select(1))
 
     checks: dict[str, Callable[[], object]] = {
         "The database does not answer.": check_database,
         "The file store does not answer.": service.store.files.check,
-        "Redis does not answer. Queued jobs are accepted, and run when it is back.": service.queue.waiting,
+        "Redis is down or full. Queued jobs are accepted, and run when it is back.": service.queue.waiting,
     }
     faults = []
     for fault, check in checks.items():

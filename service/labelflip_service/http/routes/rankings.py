@@ -1,6 +1,8 @@
 """What a successful job leaves: its ranking, and the table with its flips made."""
 
+from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Annotated, Literal
 
 from fastapi import Query, Response
@@ -10,9 +12,9 @@ from starlette.concurrency import run_in_threadpool
 from labelflip.options import Options
 from labelflip.results import RankingHead, Stop, flips_to_make
 from labelflip.wire import CorrectedQuery, JobRequest, Offset, Page, RankedRow
-from labelflip_service.http.downloads import TABLE_RESPONSE, download
+from labelflip_service.http.downloads import TABLE_RESPONSE, download, json_response
 from labelflip_service.http.errors import documented
-from labelflip_service.http.routing import CurrentService, Tenant, api_router, json_response
+from labelflip_service.http.routing import CurrentService, Tenant, api_router
 from labelflip_worker.store.files import ranking_file
 from labelflip_worker.store.jobs import get_succeeded_job
 from labelflip_worker.store.rankings import read_page
@@ -56,13 +58,13 @@ async def get_ranking(
     ranking = ranking_file(job.id, job.attempt)
     if query.format == "csv":
         write = partial(export_ranking, files, ranking, query.spreadsheet)
-        return await download(service, write, f"{job.id}-ranking", "csv")
+        return await download(service, tenant, write, f"{job.id}-ranking", "csv")
 
-    def page_json() -> str:
+    def page() -> Response:
         total, rows = read_page(files, ranking, query.offset, query.limit)
-        return f'{{"total":{total},"items":{rows.write_json()}}}'
+        return json_response(f'{{"total":{total},"items":{rows.write_json()}}}')
 
-    return json_response(await run_in_threadpool(page_json))
+    return await service.in_turn(tenant, page)
 
 
 @router.get(
@@ -72,9 +74,13 @@ async def get_corrected_dataset(
     service: CurrentService, tenant: Tenant, job_id: str, query: Annotated[CorrectedQuery, Query()]
 ) -> Response:
     """The uploaded table with the top of the ranking flipped, and nothing else changed."""
-    job = await run_in_threadpool(get_succeeded_job, service.store, tenant, job_id)
-    result = await run_in_threadpool(_StopAndTotal.model_validate_json, job.result_json)
-    flips = flips_to_make(result.stop, result.ranking.total, query.flips, "?flips=K")
-    request, ranking = JobRequest.model_validate_json(job.request_json), ranking_file(job.id, job.attempt)
-    write = partial(export_flipped, service.store.files, request, ranking, flips, query)
-    return await download(service, write, f"{job.id}-{flips}-flips", query.format)
+
+    def prepare() -> tuple[int, Callable[[Path], None]]:
+        job = get_succeeded_job(service.store, tenant, job_id)
+        result = _StopAndTotal.model_validate_json(job.result_json)
+        flips = flips_to_make(result.stop, result.ranking.total, query.flips, "?flips=K")
+        request, ranking = JobRequest.model_validate_json(job.request_json), ranking_file(job.id, job.attempt)
+        return flips, partial(export_flipped, service.store.files, request, ranking, flips, query)
+
+    flips, write = await service.in_turn(tenant, prepare)
+    return await download(service, tenant, write, f"{job_id}-{flips}-flips", query.format)

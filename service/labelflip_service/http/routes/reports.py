@@ -2,7 +2,6 @@
 
 import json
 import time
-from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import partial
 from typing import Annotated, Any
@@ -19,6 +18,7 @@ from labelflip.report.provenance import Provenance, Source, software_versions
 from labelflip_service.http import reviewing
 from labelflip_service.http.errors import documented
 from labelflip_service.http.routing import CurrentService, Tenant, api_router
+from labelflip_worker.processes.runner import Runner
 from labelflip_worker.store import Store
 from labelflip_worker.store.datasets import get_dataset
 from labelflip_worker.store.files import ranking_file
@@ -48,7 +48,7 @@ async def get_job_report(
     """One self-contained HTML page, to read, print or file."""
     store = service.store
 
-    def prepare() -> Callable[[], str]:
+    def make(runner: Runner) -> str:
         first, *others = (
             get_succeeded_job(store, tenant, each) for each in dict.fromkeys([job_id, *query.compare])
         )
@@ -60,9 +60,9 @@ async def get_job_report(
         jobs = [
             _stored(store, job, job.finished_at, json.loads(job.versions_json)) for job in (first, *others)
         ]
-        return partial(jobs_page, jobs, store.files, ranking_file(first.id, first.attempt))
+        return runner.call(partial(jobs_page, jobs, store.files, ranking_file(first.id, first.attempt)))
 
-    return HTMLResponse(await service.pool.call(await run_in_threadpool(prepare)), headers=HEADERS)
+    return HTMLResponse(await service.pool.run(tenant, make), headers=HEADERS)
 
 
 @router.get("/v1/reviews/{review_id}/report", tags=["reviews"], responses=documented(404), **_PAGE)
@@ -70,7 +70,7 @@ async def get_review_report(service: CurrentService, tenant: Tenant, review_id: 
     """The review as it stands, as one self-contained HTML page."""
     review = await reviewing.current_review(service, tenant, review_id)
     stored = await run_in_threadpool(_stored, service.store, review, time.time(), software_versions())
-    return HTMLResponse(await service.pool.call(partial(review_page, stored)), headers=HEADERS)
+    return HTMLResponse(await service.pool.call(tenant, partial(review_page, stored)), headers=HEADERS)
 
 
 def _stored(store: Store, record: StoredRow, computed_at: float, versions: dict[str, str]) -> Stored:

@@ -15,10 +15,10 @@ from labelflip.review.log import about_repeats, audit_trail
 from labelflip.review.roster import corrections
 from labelflip.review.sheets import NO_VERDICTS, read_sheet
 from labelflip_service.http import reviewing
-from labelflip_service.http.downloads import TABLE_RESPONSE, download
+from labelflip_service.http.downloads import TABLE_RESPONSE, download, json_response
 from labelflip_service.http.errors import documented
 from labelflip_service.http.idempotency import CreateOnce
-from labelflip_service.http.routing import CurrentService, Tenant, api_router, json_response
+from labelflip_service.http.routing import CurrentService, Tenant, api_router
 from labelflip_service.http.submission import admit
 from labelflip_service.http.uploads import UPLOAD_BODY, receive_file
 from labelflip_worker.store import deletion, owned, reviews, schema, verdicts
@@ -91,15 +91,18 @@ async def add_verdicts(
     """Stores all of the verdicts or none, and refits. It is safe to repeat."""
     store = service.store
 
-    def add() -> list[Notice]:
-        review = reviews.get_review(store, tenant, review_id)
+    def add() -> tuple[owned.StoredRow, list[Notice]]:
+        review = reviews.get_review(store, tenant, review_id, with_result=True)
         roster = reviewing.roster_of(store, review)
         records = roster.records(roster.resolve_all(body.verdicts))
+        remarks = about_repeats(records, verdicts.read_log(store, review))
         verdicts.add_verdicts(store, review, records)
-        return about_repeats(records, verdicts.read_log(store, review))
+        return review, remarks
 
-    remarks = await run_in_threadpool(add)
-    return _respond(await reviewing.current_review(service, tenant, review_id), remarks=remarks)
+    with service.pool.place(tenant):
+        before, remarks = await run_in_threadpool(add)
+        review, delays = await reviewing.after_verdicts(service, tenant, before)
+    return _respond(review, remarks=[*remarks, *delays])
 
 
 @router.post(
@@ -118,19 +121,19 @@ async def add_verdicts_from_sheet(
     """Takes a batch's sheet back: all of its verdicts or none. Lines without one are passed over."""
     store, limits = service.store, service.settings.limits
     id_column = reviewing.request_of(await reviewing.find_review(service, tenant, review_id)).id_column
-    with service.pool.place(), service.scratch_file() as path:
-        _, asked = await receive_file(request, query, limits.max_bytes, path)
-        read = partial(read_sheet, path, id_column, asked.encoding, limits)
-        sheet = await service.pool.borrow(lambda runner: runner.call(read))
 
-    def add() -> None:
-        review = reviews.get_review(store, tenant, review_id)
+    def add() -> owned.StoredRow:
+        review = reviews.get_review(store, tenant, review_id, with_result=True)
         roster, log = reviewing.roster_of(store, review), verdicts.read_log(store, review)
         reviewing.store_entries(store, review, sheet.entries(roster, log, review_id, asked.reviewer))
+        return review
 
-    await run_in_threadpool(add)
-    remarks = [] if sheet.lines else [NO_VERDICTS]
-    return _respond(await reviewing.current_review(service, tenant, review_id), remarks=remarks)
+    with service.pool.place(tenant), service.scratch_file() as path:
+        _, asked = await receive_file(request, query, limits.max_bytes, path)
+        read = partial(read_sheet, path, id_column, asked.encoding, limits)
+        sheet = await service.pool.borrow(tenant, lambda runner: runner.call(read))
+        review, delays = await reviewing.after_verdicts(service, tenant, await run_in_threadpool(add))
+    return _respond(review, remarks=delays if sheet.lines else [NO_VERDICTS, *delays])
 
 
 @router.get("/v1/reviews/{review_id}/verdicts", responses=documented(404))
@@ -158,7 +161,7 @@ async def get_reviewed_dataset(
     asked = reviewing.request_of(review)
     entries = await run_in_threadpool(verdicts.read_corrections, service.store, review, asked.confirmations)
     write = partial(export_corrected, service.store.files, asked, *corrections(entries), query)
-    return await download(service, write, f"{review.id}-corrected", query.format)
+    return await download(service, tenant, write, f"{review.id}-corrected", query.format)
 
 
 def _respond(
