@@ -1,13 +1,15 @@
-"""Loads a service of its own on loopback, kills its workers at random, and checks that nothing is lost.
+"""Loads a service of its own, does it every harm in `hazards`, and checks that nothing is lost.
 
     python -m benchmarks.soak [--seconds 600] [--clients 32]
 
-It needs Linux, redis-server and the development packages. The exit status is 1 if anything went wrong.
+All but two of the clients belong to the tenant who also hoards. The other two are timed.
+It needs Linux, and what `scripts/test` installs. The exit status is 1 if anything went wrong.
 """
 
 import argparse
 import hashlib
 import random
+import secrets
 import shutil
 import statistics
 import sys
@@ -17,17 +19,20 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 from threading import Event
 from typing import Any
 
 import httpx
+import numpy as np
 import psutil
 
+from benchmarks import hazards
 from labelflip.example import example_table
 from tests.support.client import EXAMPLE_REQUEST, Client, expect
 from tests.support.jobs import answer
-from tests.support.processes import Api, Process, RedisServer, Worker, is_alive, wait_until
+from tests.support.processes import Api, Process, RedisServer, Worker
 
 TABLE_ROWS = (500, 2000, 4000)
 # Exact refits take long enough for a kill to land in the middle of one.
@@ -37,8 +42,8 @@ REQUESTS = {
     "expu": {},
     "retrain": {"score_tolerance": 0},
 }
+QUEUED = ("expu", "retrain")
 UNFINISHED = ("queued", "running")
-MEAN_SECONDS_BETWEEN_KILLS = 8
 MEMORY_SAMPLES = 20
 
 
@@ -62,13 +67,31 @@ class Ledger:
     verdicts: dict[int, str] = field(default_factory=dict)
 
 
+class PatientClient(Client):
+    """It tries again after a 503, as the docs advise, and notes how long each answer took."""
+
+    def __init__(self, url: str, key: str) -> None:
+        super().__init__(url, key)
+        self.seconds: list[float] = []
+
+    def request(self, method: str, url: str, *, headers: dict | None = None, **more: Any) -> httpx.Response:
+        headers = {"Idempotency-Key": secrets.token_hex(8), **(headers or {})}
+        while True:
+            response = super().request(method, url, headers=headers, **more)
+            self.seconds.append(response.elapsed.total_seconds())
+            if response.status_code != 503:
+                return response
+            time.sleep(int(response.headers["retry-after"]))
+
+
 class Caller:
     """One client, with datasets of its own."""
 
-    def __init__(self, client: Client, samples: list[Sample], seed: int) -> None:
+    def __init__(self, client: PatientClient, samples: list[Sample], seed: int) -> None:
         self.client, self.samples, self.random = client, samples, random.Random(seed)
         self.ledgers: list[Ledger] = []
         self.deleted: list[str] = []
+        self.waits: dict[str, float] = {}  # from a queued job's arrival to its start
         self.counts: Counter[str] = Counter()
         client.event_hooks["response"] = [self.count]
 
@@ -85,8 +108,8 @@ class Caller:
     def upload(self, replaced: Ledger | None) -> None:
         if replaced and len(self.ledgers) > 1 and not self.unfinished(replaced):
             self.verify(replaced)
-            expect(self.client.delete(f"/v1/datasets/{replaced.id}", params={"force": True}), 204)
             self.ledgers.remove(replaced)
+            expect(self.client.delete(f"/v1/datasets/{replaced.id}", params={"force": True}), 204)
             self.deleted += [f"/v1/datasets/{replaced.id}", *(f"/v1/jobs/{job}" for job in replaced.jobs)]
         sample = self.random.choice(self.samples)
         self.ledgers.append(Ledger(self.client.upload(sample.content), sample))
@@ -110,7 +133,7 @@ class Caller:
                 ledger.cancelled.add(job_id)
 
     def read(self, ledger: Ledger) -> None:
-        paths = ["/v1/datasets", f"/v1/datasets/{ledger.id}", "/metrics"]
+        paths = ["/v1/datasets", f"/v1/datasets/{ledger.id}"]
         if ledger.jobs:
             job = self.client.job(self.random.choice(list(ledger.jobs)))
             if job["status"] == "succeeded":
@@ -139,11 +162,23 @@ class Caller:
                 assert answer(self.client, job) == ledger.sample.answers[method], f"{job_id} differs."
                 self.counts["jobs verified that ran more than once"] += job["attempts"] > 1
             self.counts["jobs verified"] += 1
+            if job["attempts"] == 1 and method in QUEUED:
+                created, started = (
+                    datetime.fromisoformat(job[name]) for name in ("created_at", "started_at")
+                )
+                self.waits[job_id] = (started - created).total_seconds()
         if ledger.review:
             trail = expect(self.client.get(f"{ledger.review}/verdicts", params={"limit": 1000}), 200)
             assert {item["index"]: item["label"] for item in trail["items"]} == ledger.verdicts, ledger.review
             assert expect(self.client.get(ledger.review), 200)["reviewed"] == len(ledger.verdicts)
             self.counts["verdicts verified"] += len(ledger.verdicts)
+
+    def acknowledged(self) -> set[tuple]:
+        found: set[tuple] = set()
+        for ledger in list(self.ledgers):
+            found |= {(ledger.id,), *zip(list(ledger.jobs))}
+            found |= {(ledger.review.rpartition("/")[2], index) for index in list(ledger.verdicts)}
+        return found
 
     def verify_all(self) -> None:
         for ledger in self.ledgers:
@@ -157,23 +192,6 @@ def make_sample(client: Client, rows: int) -> Sample:
     dataset_id = client.upload(content)
     jobs = {method: client.run(dataset_id, method=method, **more) for method, more in REQUESTS.items()}
     return Sample(content, {method: answer(client, job) for method, job in jobs.items()})
-
-
-def kill_workers(workers: list[Worker], stop: Event, seed: int) -> Counter[str]:
-    chance, kills = random.Random(seed), Counter[str]()
-    while not stop.wait(chance.uniform(0, 2 * MEAN_SECONDS_BETWEEN_KILLS)):
-        worker, victim = chance.choice(workers), chance.choice(["whole worker", "parent", "child"])
-        assert worker.popen.poll() is None, f"A worker ended by itself:\n{worker.log[-2000:]}"
-        descendants = worker.descendants()
-        if victim == "child":
-            with suppress(psutil.NoSuchProcess):
-                max(descendants, key=psutil.Process.create_time).kill()
-        else:
-            worker.kill(descendants=victim == "whole worker")
-            worker.start()
-            wait_until(lambda left=descendants: not any(map(is_alive, left)), "a killed worker's children")
-        kills[f"kills of a {victim}"] += 1
-    return kills
 
 
 def mebibytes(processes: list[psutil.Process]) -> float:
@@ -214,37 +232,61 @@ def watch_memory(api: Api, workers: list[Worker], redis: RedisServer, seconds: f
 
 def soak(folder: Path, seconds: float, clients: int, seed: int) -> None:
     with ExitStack() as stack:
-        redis = stack.enter_context(RedisServer(folder))
+        redis, s3 = stack.enter_context(RedisServer(folder)), stack.enter_context(hazards.S3Server(folder))
+        s3.make_bucket("soak")
         # By chance one job can be killed more often than the default allows, and would rightly fail.
-        settings = {"redis_url": redis.url, "max_attempts": 20, "env": {"OMP_NUM_THREADS": "1"}}
+        shared = {"api_keys": "greedy:g,other:o", "max_attempts": 20}
+        settings = shared | {"redis_url": redis.url, "storage_url": "s3://soak/files"}
+        settings["env"] = s3.variables | {"OMP_NUM_THREADS": "1"}
         api = stack.enter_context(Api(folder, **settings))
         workers = [stack.enter_context(Worker(folder, **settings)) for _ in range(2)]
-        samples = [make_sample(api.client, rows) for rows in TABLE_ROWS]
-        callers = [
-            Caller(stack.enter_context(Client(api.url)), samples, seed * clients + number)
-            for number in range(clients)
-        ]
-        threads, stop = stack.enter_context(ThreadPoolExecutor(clients + 1)), Event()
+        hoarder, *connections = (
+            stack.enter_context(PatientClient(api.url, key)) for key in "g" * (clients - 1) + "oo"
+        )
+        samples = [make_sample(hoarder, rows) for rows in TABLE_ROWS]
+        callers = [Caller(each, samples, seed * clients + at) for at, each in enumerate(connections)]
+        threads, stop = stack.enter_context(ThreadPoolExecutor(clients + 4)), Event()
         stack.callback(stop.set)
-        killer = threads.submit(kill_workers, workers, stop, seed)
-        running = [killer, *(threads.submit(caller.run, stop) for caller in callers)]
+
+        def acknowledged() -> set[tuple]:
+            return set().union(*map(Caller.acknowledged, callers))
+
+        harms = [
+            threads.submit(hazards.kill_workers, workers, stop, seed),
+            threads.submit(hazards.take_stores_away, api, {"S3": s3, "Redis": redis}, stop),
+            threads.submit(hazards.hoard, api, hoarder, "g", stop),
+            threads.submit(hazards.keep_backing_up, api, acknowledged, stop),
+        ]
+        running = [*harms, *(threads.submit(caller.run, stop) for caller in callers)]
         for future in running:
             future.add_done_callback(lambda _: stop.set())  # The first failure ends the run.
         watch_memory(api, workers, redis, seconds, stop)
         stop.set()
+        answers = [took for caller in callers[-2:] for took in caller.client.seconds]
         for future in running:
             future.result()
+        counts = sum((each.result() for each in harms), Counter[str]())
 
         # What is verified must come from the store, not from the memory of the process that acknowledged it.
         api.kill()
         api.start()
         list(threads.map(Caller.verify_all, callers))
-        counts = killer.result()
+        counts += sum((caller.counts for caller in callers), Counter[str]())
+        hazards.back_up(api, folder / "restored").check_returncode()
+        restored = stack.enter_context(Api(folder, data_dir=folder / "restored", **shared))
         for caller in callers:
-            counts.update(caller.counts)
+            caller.client.base_url = restored.url
+        list(threads.map(Caller.verify_all, callers))
+
         for name, count in sorted(counts.items()):
             print(f"{count:>8}  {name}")
-        print("Nothing that was acknowledged was lost or changed.")
+        print("Nothing that was acknowledged was lost or changed, in the service or in its last backup.")
+        waits = [wait for caller in callers[-2:] for wait in caller.waits.values()]
+        for name, values in (("answers", answers), ("waits for a worker", waits)):
+            median, p90, p99 = np.percentile(values, [50, 90, 99])
+            print(
+                f"The other tenant's {len(values):,} {name}: median {median:.3f} s, p90 {p90:.3f}, p99 {p99:.3f}"
+            )
 
 
 def main() -> None:

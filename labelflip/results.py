@@ -192,6 +192,8 @@ class Result(AboutVotes):
     rows: RowCounts
     features: list[str]
     groups: dict[str, GroupSummary]
+    left_out_groups: list[str] = []
+    """Those with too few rows to count in the gap."""
     notices: list[Notice]
     ranking: RankingHead
     baseline: Point
@@ -281,6 +283,8 @@ class ReviewResult(AboutVotes):
     rows: RowCounts
     features: list[str]
     groups: dict[str, GroupSummary]
+    left_out_groups: list[str] = []
+    """Those with too few rows to count in the gap."""
     baseline: ReviewPoint
     """With the labels as uploaded, and with intervals."""
     current: ReviewPoint

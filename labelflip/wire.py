@@ -88,11 +88,11 @@ class ProblemDocument(Record):
     """An error, as RFC 9457 describes."""
 
     type: str = Field(examples=["about:blank"])
-    title: str = Field(examples=["Not Found"])
-    status: int = Field(examples=[404])
-    code: str = Field(examples=["job_not_found"])
+    title: str
+    status: int
+    code: str
     """A stable name for the cause."""
-    kind: str | None = Field(default=None, examples=["NotFoundError"])
+    kind: str | None = None
     """The exception that the Python library raises for it, if it has one."""
     detail: str
     """The cause and the remedy, for a person to read."""
@@ -133,6 +133,21 @@ class JobError(Record):
     message: str
 
 
+class JobLinks(Record):
+    """Paths on this service. In a browser that has signed in, each opens as it is."""
+
+    report: str
+    ranking: str
+    ranking_csv: str
+    dataset: str
+    """The corrected table."""
+
+
+def job_links(job_id: str) -> JobLinks:
+    """Where a job's report and downloads are, once it has succeeded."""
+    return JobLinks(**{name: f"/v1/jobs/{job_id}/{name.replace('_', '.')}" for name in JobLinks.model_fields})
+
+
 class JobSummary(Record):
     id: str = Field(examples=["job_0b7e4c5d91a2f3686d0e1c27"])
     status: Status
@@ -149,6 +164,8 @@ class JobSummary(Record):
     """Why the job failed."""
     versions: dict[str, str] | None
     """The software that computed the result."""
+    links: JobLinks | None = None
+    """They answer once the job has succeeded."""
 
 
 class Job(JobSummary):

@@ -1,9 +1,9 @@
-"""Users' names and cells, made fit to stand in a message."""
+"""Users' names and cells, and figures, made fit to stand in a message."""
 
 import json
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from itertools import islice
 
 # Spaces, and the other characters that nobody sees around a name or a cell.
@@ -32,9 +32,23 @@ def well_formed(text: str) -> str:
 
 def listing(values: Collection[object]) -> str:
     """The first few values, quoted, and how many more there are."""
-    shown = ", ".join(quote(value) for value in islice(values, _LONGEST_LIST))
+    return listing_of(values, quote)
+
+
+def listing_of(values: Collection[object], spell: Callable[[object], str] = str) -> str:
+    """The same, unquoted."""
     more = len(values) - _LONGEST_LIST
-    return f"{shown} and {more:,} more" if more > 0 else shown
+    return ", ".join(map(spell, islice(values, _LONGEST_LIST))) + f" and {more:,} more" * (more > 0)
+
+
+def points(difference: float | None, *, signed: bool = True) -> str:
+    """A difference between shares, in percentage points. A small one has a digit more."""
+    if difference is None:
+        return "undefined"
+    size = f"{abs(100 * difference):.{2 if abs(difference) < 0.02 else 1}f}"
+    if float(size) == 0:
+        return "0"
+    return "\N{MINUS SIGN}" + size if difference < 0 else "+" * signed + size
 
 
 def tidy(name: str) -> str:

@@ -5,6 +5,7 @@ from math import inf
 
 from labelflip.options import ProblemOptions
 from labelflip.results import Figures, Interval
+from labelflip.wording import points
 
 CHANCE = 0.51  # The balanced accuracy of guessing, and a point for luck.
 # Passing nobody, or everybody, is often the cheapest way to parity. Past these, a model counts as ruined.
@@ -26,9 +27,9 @@ class Goal:
         return cls(options.tolerance) if options.min_ratio is None else cls(1 - options.min_ratio, True)
 
     def __str__(self) -> str:
-        return (
-            f"a ratio of at least {1 - self.allowed:g}" if self.is_ratio else f"a gap within {self.allowed:g}"
-        )
+        if self.is_ratio:
+            return f"a ratio of at least {1 - self.allowed:g}"
+        return f"a gap within {100 * self.allowed:g} point{'s' * (self.allowed != 0.01)}"
 
     def unfairness(self, figures: Figures) -> float:
         """The size of the gap, or 1 minus the lower rate over the higher. Infinite if undefined."""
@@ -57,13 +58,17 @@ class Goal:
 
     def reading(self, figures: Figures) -> str:
         """A clause on the figure that the goal is about, with its interval if it has one."""
-        name, sign, value, interval = (
+        name, unit, value, interval = (
             ("ratio", "", figures.disparate_impact, figures.disparate_impact_interval)
             if self.is_ratio
-            else ("gap", "+", figures.gap, figures.gap_interval)
+            else ("gap", " points", figures.gap, figures.gap_interval)
         )
-        around = f" (95% interval {interval[0]:{sign}.3f} to {interval[1]:{sign}.3f})" if interval else ""
-        return f"the {name} is {'undefined' if value is None else f'{value:{sign}.3f}'}{around}"
+
+        def spell(figure: float) -> str:
+            return f"{figure:.3f}" if self.is_ratio else points(figure)
+
+        around = f" (95% interval {' to '.join(map(spell, interval))})" if interval else ""
+        return f"the {name} is {'undefined' if value is None else spell(value) + unit}{around}"
 
     def _signed(self, value: float) -> float:
         return (value - 1) / max(value, 1) if self.is_ratio else value

@@ -26,9 +26,7 @@ def conclude(baseline: Point, stop: Stop, rehearsal: Holdout | None, goal: Goal)
         return Conclusion(holds=None, message=f"{too_few}: a group has none to take its rate over.")
     least, most = interval
     margin = float(np.clip(goal.unfairness(baseline.validation) / 2, _LEAST_MARGIN, _MOST_MARGIN))
-    found = goal.reading(after) + (
-        f" after a rehearsal with {rehearsal.stop.flips:,} flips" if rehearsal else ""
-    )
+    found = goal.reading(after) + (" in a second run that set them aside" if rehearsal else "")
     if not goal.allows(least):
         return Conclusion(holds=False, message=f"It does not hold on unseen rows: {found}, not {goal}.")
     # A ratio is a line that people are held to, so an estimate on its wrong side confirms nothing.

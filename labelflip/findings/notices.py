@@ -8,14 +8,14 @@ from labelflip.learners.experiment import Experiment
 from labelflip.options import RankOptions
 from labelflip.problem.leaks import LEAK
 from labelflip.results import AboutVotes, CarryOver, Figures, Holdout, Notice, Point, SideEffects, Stop
-from labelflip.wording import listing, shorten
+from labelflip.wording import listing, points, shorten
 
 # A model that keeps less than this share of the gain has not benefited in any way that a user would accept.
 _KEPT_GAIN = 0.5
 
 NO_REHEARSAL = Notice(
     code="no_rehearsal",
-    message="With some rows set aside, too few were left to fit a useful model, so there is no rehearsal.",
+    message="With some rows set aside, too few were left to fit a useful model, so none were checked.",
 )
 
 
@@ -24,12 +24,12 @@ def about_baseline(experiment: Experiment) -> Iterator[Notice]:
     problem = experiment.problem
     figures = experiment.baseline.validation
     fairness = experiment.validation.fairness
-    compared = fairness.compared.T
+    compared, kind = fairness.compared.T, "validation" if problem.row_counts.validation else "training"
     if left_out := [name for name, counts in zip(problem.groups, compared, strict=True) if not counts.all()]:
         yield Notice(
             code="small_groups",
-            message=f"These groups have fewer than {MIN_GROUP_ROWS} steering rows, or none to take a rate "
-            f"over, so they are left out of the gap and do not steer: {', '.join(left_out)}.",
+            message=f"These groups have fewer than {MIN_GROUP_ROWS} {kind} rows, or none to take a rate "
+            f"over, so they are left out of the gap: {', '.join(left_out)}.",
         )
     assert figures.gap is not None
     assert figures.gap_interval is not None
@@ -37,8 +37,8 @@ def about_baseline(experiment: Experiment) -> Iterator[Notice]:
     if fairness.two_sided and lower_is_worse and figures.gap > 0 and not experiment.goal.is_met(figures):
         yield Notice(
             code="privileged_worse_off",
-            message=f"The group declared as privileged is the worse off (gap {figures.gap:+.3f}). "
-            "The ranking works to close the gap all the same.",
+            message=f"The group declared as privileged is the worse off, by "
+            f"{points(figures.gap, signed=False)} points. The ranking works to close the gap all the same.",
         )
     guessing = experiment.validation.totals.sum(axis=0).min() / len(experiment.validation.rows)
     if 1 - figures.accuracy < (1 - LEAK) * guessing:
@@ -51,8 +51,8 @@ def about_baseline(experiment: Experiment) -> Iterator[Notice]:
     if low <= 0 <= high:
         yield Notice(
             code="gap_not_significant",
-            message=f"The starting gap of {figures.gap:+.3f} cannot be told from zero: its 95% interval runs "
-            f"from {low:+.3f} to {high:+.3f}. Flips may only chase noise.",
+            message=f"The starting gap of {points(figures.gap)} points cannot be told from zero: its 95% "
+            f"interval runs from {points(low)} to {points(high)}. Flips may only chase noise.",
         )
 
 
@@ -60,8 +60,8 @@ def about_annotators(found: AboutVotes, baseline: Point) -> Iterator[Notice]:
     """Who labels one group unlike the others do, and what that does to the gap."""
     if flagged := [each.annotator for each in found.annotators if each.flagged]:
         gap, without = baseline.validation.gap, found.gap_without_flagged
-        effect = (
-            "" if without is None else f" Without their votes, the gap of {gap:+.3f} would be {without:+.3f}."
+        effect = f" Without their votes, the gap of {points(gap)} points would be {points(without)}." * (
+            without is not None
         )
         yield Notice(
             code="annotators_lean",
@@ -80,7 +80,7 @@ def about_stop(
         yield Notice(
             code="stop_no_better_than_chance",
             message=f"{at} the model is no better than chance (balanced accuracy "
-            f"{figures.balanced_accuracy:.3f}), so its small gap is of no use. Try another method.",
+            f"{figures.balanced_accuracy:.1%}), so its small gap is of no use. Try another method.",
         )
     elif flaw == "ruined":
         yield Notice(
@@ -141,7 +141,7 @@ def about_unseen_rows(run: Holdout, goal: Goal) -> Iterator[Notice]:
     if stays_unfair or not _keeps_gain(before, after, run.baseline.validation, run.stop.validation):
         yield Notice(
             code="gain_not_confirmed",
-            message=f"The test rows do not show the gain: before the flips {goal.reading(before)}, "
+            message=f"The unseen rows do not show the gain: before the flips {goal.reading(before)}, "
             f"and at the stop {goal.reading(after)}.",
         )
 
@@ -153,7 +153,7 @@ def about_carry_over(other: CarryOver, baseline: Point, stop: Stop, options: Ran
         return
     if _keeps_gain(before, after, baseline.validation, stop.validation):
         return
-    movement = f"its gap goes from {before.gap:+.3f} to {after.gap:+.3f}"
+    movement = f"its gap goes from {points(before.gap)} to {points(after.gap)} points"
     if other.model == "without_group":
         names = " and ".join(options.group.names)
         yield Notice(

@@ -66,6 +66,12 @@ class Experiment:
     def validation(self) -> Evaluation:
         return self.evaluations[0]
 
+    @property
+    def left_out_groups(self) -> list[str]:
+        """Those that count in no rate's gap."""
+        counts = np.asarray(self.validation.fairness.compared.any(axis=0))
+        return [name for name, is_in in zip(self.problem.groups, counts, strict=True) if not is_in]
+
     @cached_property
     def labels(self) -> Bools:
         return self.problem.favorable[self.train]
@@ -197,7 +203,7 @@ class Experiment:
             passed = self.baseline_tallies[0].all_passed.sum() / len(self.validation.rows)
             raise ModelError(
                 "no_better_than_chance",
-                f"The model is no better than chance (balanced accuracy {figures.balanced_accuracy:.3f}): "
+                f"The model is no better than chance (balanced accuracy {figures.balanced_accuracy:.1%}): "
                 f"{passed:.1%} of its decisions are favourable, against {share:.1%} of the labels. "
                 f"Set model.threshold to about {np.clip(share, 1e-4, 1 - 1e-4):.4g}, "
                 + (

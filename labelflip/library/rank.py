@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import polars as pl
@@ -29,7 +29,7 @@ from labelflip.report import Provenance, job_report
 from labelflip.report.answer import job_answer
 from labelflip.results import Result, flips_to_make
 from labelflip.tables.table import Table
-from labelflip.tables.write import corrected_table
+from labelflip.tables.write import corrected_table, csv_sha256
 from labelflip.wire import CorrectedQuery
 
 
@@ -71,7 +71,9 @@ class LocalOutcome(Outcome):
 
     def report(self) -> str:
         """The report: one HTML page that needs nothing else."""
-        return job_report(self.result, self.ranking, self.options, self._provenance)
+        digest = csv_sha256(self._cells(self.result.stop.flips), self._table.dialect)
+        provenance = replace(self._provenance, corrected_sha256=digest)
+        return job_report(self.result, self.ranking, self.options, provenance)
 
     def _cells(self, flips: int) -> pl.DataFrame:
         top = self.ranking.head(flips)

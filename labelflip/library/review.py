@@ -3,6 +3,7 @@
 import time
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from io import BytesIO
 from os import PathLike
 from pathlib import Path
@@ -42,7 +43,7 @@ from labelflip.review.previous import check_continues, inherit_verdicts
 from labelflip.review.roster import Roster, corrections
 from labelflip.review.summary import continued, summarise
 from labelflip.tables.read import is_pandas
-from labelflip.tables.write import corrected_table
+from labelflip.tables.write import corrected_table, csv_sha256
 from labelflip.wire import BatchItem, VerdictsRequest
 
 VerdictLike = Verdict | Mapping[str, Any]
@@ -239,7 +240,9 @@ class Review(BaseReview):
 
     def report(self) -> str:
         """The review as it stands: one HTML page that needs nothing else."""
-        return review_report(self._result, self.options, self._inputs.provenance())
+        digest = csv_sha256(self._cells(), self._inputs.table.dialect)
+        provenance = replace(self._inputs.provenance(), corrected_sha256=digest)
+        return review_report(self._result, self.options, provenance)
 
     def _open(self, options: ReviewOptions, inputs: Inputs, *, is_new: bool) -> None:
         self.options, self._inputs, self._original = options, inputs, inputs.original

@@ -131,6 +131,7 @@ def run_ranking(
         rows=problem.row_counts,
         features=[feature.name for feature in problem.features],
         groups=problem.groups,
+        left_out_groups=experiment.left_out_groups,
         notices=said,
         ranking=RankingHead(total=len(rows), indices=head, iterated=ranking.iterated),
         baseline=baseline,

@@ -7,6 +7,7 @@ from labelflip.options import RankOptions
 from labelflip.report.words import Words, counted, percent
 from labelflip.results import Figures, Point, Result, ReviewResult, RowCounts
 
+_UNSEEN = "unseen rows"
 _GRAVE = ("few_test_rows", "label_leak", "near_perfect_model")
 
 
@@ -14,14 +15,14 @@ _GRAVE = ("few_test_rows", "label_leak", "near_perfect_model")
 class BeforeAfter:
     """The model before and after, on one set of rows."""
 
-    held_out: bool
+    name: str
     description: str
     before: Figures
     after: Figures
 
     @property
-    def name(self) -> str:
-        return "held-out rows" if self.held_out else "steering rows"
+    def held_out(self) -> bool:
+        return self.name == _UNSEEN
 
 
 def before_and_after(
@@ -33,10 +34,17 @@ def before_and_after(
         if rows.validation
         else f"The {rows.train:,} training rows{', each judged by a model fitted without it' * out_of_fold}."
     )
-    found = [BeforeAfter(False, steering, before.validation, after.validation)]
+    found = [
+        BeforeAfter(
+            f"{'validation' if rows.validation else 'training'} rows",
+            steering,
+            before.validation,
+            after.validation,
+        )
+    ]
     if before.test and after.test:
         description = f"The {counted(rows.test, 'test row')}, which took no part in fitting or choosing."
-        found.append(BeforeAfter(True, description, before.test, after.test))
+        found.append(BeforeAfter(_UNSEEN, description, before.test, after.test))
     return found
 
 
@@ -47,11 +55,11 @@ def job_before_and_after(result: Result, options: RankOptions) -> list[BeforeAft
     )
     if (run := result.holdout) and run.baseline.test and run.stop.test:
         description = (
-            f"{100 * options.holdout:g}% of the training rows, set aside in a rehearsal: the same method, "
+            f"{100 * options.holdout:g}% of the training rows, set aside. The same method, "
             f"run again without them, flipped {counted(run.stop.flips, 'label')}"
             f"{'' if run.stop.reached else ' and did not reach the goal'}."
         )
-        found.append(BeforeAfter(True, description, run.baseline.test, run.stop.test))
+        found.append(BeforeAfter(_UNSEEN, description, run.baseline.test, run.stop.test))
     return found
 
 
@@ -106,7 +114,7 @@ def describe_gap(evidence: list[BeforeAfter], words: Words) -> str:
 
 def describe_change(evidence: list[BeforeAfter], words: Words, *, rehearsed: bool = False) -> str:
     """A clause on how the gap and the accuracy moved."""
-    gaps = (" and, in a rehearsal, " if rehearsed else " and ").join(
+    gaps = (" and, in a second run that set some aside, " if rehearsed else " and ").join(
         f"from {words.gap(rows.before.gap)} to {_gap(rows.after, words)} on {rows.name}" for rows in evidence
     )
     last = evidence[-1]

@@ -51,12 +51,14 @@ def job_points(result: Result) -> list[Point]:
     return [by_flips[flips] for flips in sorted(by_flips)]
 
 
-def row_lines(points: Mapping[float, Point], mark: float | None, *, filled: bool = True) -> list[Line]:
-    """A line for the steering rows, and one for the test rows if there are any."""
+def row_lines(
+    points: Mapping[float, Point], mark: float | None, name: str, *, filled: bool = True
+) -> list[Line]:
+    """A line for the steering rows, which have this name, and one for the test rows if there are any."""
     steering = {at: point.validation for at, point in points.items()}
-    lines = [Line("Steering rows", *_STROKES[0], steering, mark, filled)]
+    lines = [Line(name.capitalize(), *_STROKES[0], steering, mark, filled)]
     if test := {at: point.test for at, point in points.items() if point.test}:
-        lines.append(Line("Held-out rows", *_STROKES[1], test, mark, filled))
+        lines.append(Line("Unseen rows", *_STROKES[1], test, mark, filled))
     return lines
 
 

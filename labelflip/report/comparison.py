@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from labelflip.errors import OptionsError
+from labelflip.fairness.goal import Goal
 from labelflip.options import RankOptions
 from labelflip.ranking.methods import METHODS
 from labelflip.report.answer import job_before_and_after
 from labelflip.report.charts import chart_pair, method_lines
 from labelflip.report.page import render
+from labelflip.report.plain import conclusion_of
 from labelflip.report.provenance import Provenance
 from labelflip.report.words import Words, counted, percent
 from labelflip.results import Result
@@ -40,6 +42,8 @@ def comparison_report(runs: Sequence[Run]) -> str:
         )
     words, named = Words(first.options, first.result.groups), _by_name(runs)
     lines = method_lines({name: run.result for name, run in named.items()})
+    kinds = {"validation" if run.result.rows.validation else "training" for run in runs}
+    chosen_on = f"{' or '.join(sorted(kinds))} rows"
     across = "Training labels flipped"
     charts = {1.0: chart_pair(lines, words, across, end=1, shares=True)}
     # A second pair of charts spreads out the early stops, which the first crowds against its edge.
@@ -50,10 +54,12 @@ def comparison_report(runs: Sequence[Run]) -> str:
         "comparison.html",
         words,
         first.provenance,
-        answer=_answer(named, words),
+        answer=_answer(named, words, chosen_on),
+        chosen_on=chosen_on,
         runs=named,
         evidence={name: job_before_and_after(run.result, run.options) for name, run in named.items()},
         differing=[name for name in differing if name != "method"],
+        holds={name: conclusion_of(run.result, run.options).holds for name, run in named.items()},
         lines=lines,
         model=" or ".join(dict.fromkeys(run.result.model for run in runs)),
         charts=charts,
@@ -71,16 +77,37 @@ def _by_name(runs: Sequence[Run]) -> dict[str, Run]:
     }
 
 
-def _answer(runs: dict[str, Run], words: Words) -> str:
-    reached = {name: run.result for name, run in runs.items() if run.result.stop.reached}
-    outcome = f"{words.goal} on steering rows"
+def _answer(runs: dict[str, Run], words: Words, chosen_on: str) -> str:
+    reached = {name: run for name, run in runs.items() if run.result.stop.reached}
     if not reached:
-        return f"None of the {len(runs)} rankings reaches {outcome} with a useful model."
-    best = min(reached.values(), key=lambda result: result.stop.flips)
-    fewest = best.stop.flips
-    leaders = [name for name, result in reached.items() if result.stop.flips == fewest]
-    return (
-        f"{len(reached)} of {len(runs)} rankings {'reaches' if len(reached) == 1 else 'reach'} {outcome}. "
-        f"The first to get there {'is' if len(leaders) == 1 else 'are'} {' and '.join(leaders)}, "
-        f"with {counted(fewest, 'label')} ({percent(fewest / best.ranking.total)})."
+        return f"None of the {len(runs)} rankings reaches {words.goal} with a useful model."
+    opening = (
+        f"{len(reached)} of {len(runs)} rankings {'reaches' if len(reached) == 1 else 'reach'} {words.goal} "
+        f"on {chosen_on}."
     )
+    last = {name: job_before_and_after(run.result, run.options)[-1] for name, run in reached.items()}
+    unseen = {name: rows.after for name, rows in last.items() if rows.held_out}
+    holds = {name: conclusion_of(run.result, run.options).holds for name, run in reached.items()}
+
+    def figures(name: str) -> str:
+        result = reached[name].result
+        flips = f"{counted(result.stop.flips, 'label')} ({percent(result.stop.flips / result.ranking.total)})"
+        if name not in unseen:
+            return f"{flips}, and was not checked on unseen rows"
+        return f"{flips}, and leaves a gap of {words.gap(unseen[name].gap)} points on unseen rows"
+
+    shortest = min(reached, key=lambda name: reached[name].result.stop.flips)
+    if not unseen:
+        return f"{opening} The fewest flips are those of {shortest}, which changes {figures(shortest)}."
+    goal = Goal.of(words.options)
+    best = min(
+        unseen, key=lambda name: ((True, None, False).index(holds[name]), goal.unfairness(unseen[name]))
+    )
+    lead = {
+        True: f"{best} does best on unseen rows, where it holds.",
+        None: f"Too few rows were unseen to confirm any, though {best} does best on them.",
+        False: f"None holds on unseen rows, though {best} comes closest.",
+    }[holds[best]]
+    has_fewer = reached[shortest].result.stop.flips < reached[best].result.stop.flips
+    other = f" {shortest} changes only {figures(shortest)}." * has_fewer
+    return f"{lead} It changes {figures(best)}.{other} {opening}"

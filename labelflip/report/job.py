@@ -4,9 +4,10 @@ import polars as pl
 
 from labelflip.options import RankOptions
 from labelflip.ranking.methods import METHODS
-from labelflip.report.answer import job_answer, job_before_and_after
+from labelflip.report.answer import caveats, job_answer, job_before_and_after
 from labelflip.report.charts import chart_pair, job_points, row_lines
 from labelflip.report.page import render
+from labelflip.report.plain import decide
 from labelflip.report.provenance import Provenance
 from labelflip.report.words import Words
 from labelflip.results import Result
@@ -18,8 +19,15 @@ def job_report(
     result: Result, ranking: pl.DataFrame, options: RankOptions, provenance: Provenance | None = None
 ) -> str:
     """One HTML page. Of the ranking, it needs only the first `LISTED_ROWS` rows."""
-    words, stop, points = Words(options, result.groups), result.stop, job_points(result)
-    lines = row_lines({point.flips: point for point in points}, stop.flips, filled=stop.reached)
+    words, stop, points = (
+        Words(options, result.groups, result.left_out_groups),
+        result.stop,
+        job_points(result),
+    )
+    evidence = job_before_and_after(result, options)
+    lines = row_lines(
+        {point.flips: point for point in points}, stop.flips, evidence[0].name, filled=stop.reached
+    )
     # The stop often comes within the first few percent, where a chart of the whole ranking shows nothing.
     last = max(1, points[-1].flips)
     end = min(last, max(2 * stop.flips, 10)) if stop.flips and stop.reached else last
@@ -31,7 +39,10 @@ def job_report(
         model=result.model,
         method=METHODS[options.method].title,
         answer=job_answer(result, options),
-        evidence=job_before_and_after(result, options),
+        caveats=caveats(result),
+        decision=decide(result, options, words),
+        chosen_on=evidence[0].name,
+        evidence=evidence,
         lines=lines,
         end=end,
         charts=chart_pair(lines, words, "Labels flipped", end=end),

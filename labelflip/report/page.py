@@ -10,8 +10,9 @@ from markupsafe import Markup
 from pydantic import BaseModel
 
 from labelflip.report import words
+from labelflip.report.plain import four_fifths
 from labelflip.report.provenance import Provenance
-from labelflip.wording import visible
+from labelflip.wording import points, visible
 
 _STYLESHEET = files("labelflip.report").joinpath("templates/report.css").read_text(encoding="utf-8")
 _STYLESHEET_HASH = b64encode(sha256(_STYLESHEET.encode()).digest()).decode()
@@ -29,7 +30,7 @@ def _json_lines(options: BaseModel) -> list[str]:
     return ["{", *(f"{line}," for line in lines[:-1]), *lines[-1:], "}"]
 
 
-_TEMPLATES = Environment(
+TEMPLATES = Environment(
     loader=PackageLoader("labelflip.report"),
     autoescape=True,
     undefined=StrictUndefined,
@@ -38,13 +39,14 @@ _TEMPLATES = Environment(
     auto_reload=False,
     finalize=lambda value: visible(value) if type(value) is str else value,
 )
-_TEMPLATES.globals |= {"stylesheet": Markup(_STYLESHEET), "policy": CONTENT_SECURITY_POLICY}
-_TEMPLATES.filters |= {
+TEMPLATES.globals |= {"stylesheet": Markup(_STYLESHEET), "policy": CONTENT_SECURITY_POLICY}
+TEMPLATES.filters |= {
     "cell": words.cell,
     "counted": words.counted,
     "json_lines": _json_lines,
+    "four_fifths": four_fifths,
     "percent": words.percent,
-    "points": words.points,
+    "points": points,
     "sentence": lambda text: text[:1].upper() + text[1:],
     "thousands": "{:,}".format,
 }
@@ -53,4 +55,4 @@ _TEMPLATES.filters |= {
 def render(template: str, vocabulary: words.Words, provenance: Provenance | None, **context: object) -> str:
     """The page that a template makes of these variables."""
     context |= {"words": vocabulary, "options": vocabulary.options, "provenance": provenance or Provenance()}
-    return _TEMPLATES.get_template(template).render(context)
+    return TEMPLATES.get_template(template).render(context)

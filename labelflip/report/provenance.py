@@ -34,3 +34,7 @@ class Provenance:
     id: str | None = None
     computed_at: datetime | None = None
     versions: dict[str, str] = field(default_factory=software_versions)
+    corrected_sha256: str | None = None  # of the corrected table as CSV, at the stop
+    links: dict[str, str] = field(
+        default_factory=dict
+    )  # addresses by their words, if a service shows the page

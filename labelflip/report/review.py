@@ -2,29 +2,42 @@
 
 import numpy as np
 
+from labelflip.fairness.goal import Goal
+from labelflip.findings.conclusion import conclude
 from labelflip.options import ProblemOptions
 from labelflip.report.answer import before_and_after, caveats, describe_change, describe_gap
 from labelflip.report.charts import chart_pair, row_lines
 from labelflip.report.page import render
+from labelflip.report.plain import who_is_worse_off, whose_labels
 from labelflip.report.provenance import Provenance
-from labelflip.report.words import Words, counted, points
-from labelflip.results import LabelBias, ReviewResult
+from labelflip.report.words import Words, counted
+from labelflip.results import LabelBias, ReviewResult, Stop
+from labelflip.wording import points
 
 _LEAST_GAP = 0.005  # A share of less would mean nothing.
 
 
 def review_report(result: ReviewResult, options: ProblemOptions, provenance: Provenance | None = None) -> str:
     """A review's result as one HTML page."""
-    words, current = Words(options, result.groups), result.current
+    words, current = Words(options, result.groups, result.left_out_groups), result.current
     evidence = before_and_after(result.baseline, current, result.rows)
     by_count = {point.reviewed: point for point in (*result.trajectory, current)}
-    lines = row_lines(dict(sorted(by_count.items())), None)
+    lines = row_lines(dict(sorted(by_count.items())), None, evidence[0].name)
+    at_goal = Stop(flips=current.flips, validation=current.validation, test=current.test, reached=True)
+    answers = {
+        "Who is worse off?": who_is_worse_off(result.baseline.validation, words),
+        "Whose labels change?": whose_labels(result.flipped, result.rows.train, words),
+        "What next?": f"{'Stop' if result.stop.recommended else 'Go on'} reviewing. {result.stop.message}",
+    }
     return render(
         "review.html",
         words,
         provenance,
         result=result,
         answer=review_answer(result, options),
+        answers=answers,
+        is_confirmed=conclude(result.baseline, at_goal, None, Goal.of(options)).holds,
+        chosen_on=evidence[0].name,
         evidence=evidence,
         lines=lines,
         charts=chart_pair(lines, words, "Rows reviewed", end=current.reviewed) if current.reviewed else None,

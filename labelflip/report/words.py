@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from labelflip.fairness.cells import MIN_GROUP_ROWS
 from labelflip.fairness.metrics import RATES
 from labelflip.options import Cut, ProblemOptions, Value
-from labelflip.results import GroupSummary, Interval
-from labelflip.wording import shorten, tidy
+from labelflip.results import Figures, GroupSummary, Interval
+from labelflip.wording import points, shorten, tidy
 
 UNDEFINED = "undefined"
 _LISTED_VALUES = 4
@@ -18,16 +19,6 @@ def percent(share: float | None) -> str:
     if share is None:
         return UNDEFINED
     return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
-
-
-def points(difference: float | None, *, signed: bool = True) -> str:
-    """A difference between shares, in percentage points. A small one has a digit more."""
-    if difference is None:
-        return UNDEFINED
-    size = f"{abs(100 * difference):.{2 if abs(difference) < 0.02 else 1}f}"
-    if float(size) == 0:
-        return "0"
-    return "\N{MINUS SIGN}" + size if difference < 0 else "+" * signed + size
 
 
 def counted(count: float, noun: str) -> str:
@@ -59,6 +50,18 @@ class Words:
 
     options: ProblemOptions
     groups: dict[str, GroupSummary]
+    left_out: Sequence[str] = ()
+
+    def is_left_out(self, group: str) -> bool:
+        """Whether it has no part in the gap. Results that version 0.1 stored do not list those."""
+        return group in self.left_out or self.groups[group].rows < MIN_GROUP_ROWS
+
+    def ends(self, figures: Figures, rate: str) -> tuple[tuple[str, float], tuple[str, float]] | None:
+        """The compared groups with the lowest rate and the highest, each with its rate."""
+        rates = figures.rates[rate].items()
+        known = [(name, value) for name, value in rates if value is not None and not self.is_left_out(name)]
+        known.sort(key=lambda each: each[1])
+        return (known[0], known[-1]) if len(known) > 1 else None
 
     @property
     def two_sided(self) -> bool:
@@ -126,17 +129,19 @@ class Words:
 
     @property
     def gap_meaning(self) -> str:
-        first, *others = (self.rate(rate.name) for rate in RATES[self.options.metric])
-        rates = first + "".join(f", or in the {other} if it is wider there" for other in others)
+        rates = [f"the {self.rate(rate.name)}" for rate in RATES[self.options.metric]]
         difference = (
             f"{self.group('protected')} minus {self.group('privileged')}"
             if self.two_sided
             else f"the highest group of {self.group_columns} minus the lowest"
         )
-        return (
-            f"The favourable outcome is {self.favorable} in the column {self.label_column}. "
-            f"The gap is in the {rates}: {difference}, in percentage points."
+        gap = (
+            f"The gap is in {rates[0]}: {difference}, in percentage points."
+            if len(rates) == 1
+            else f"Two rates are compared. The first is {rates[0]}. The second is {rates[1]}. Each has a "
+            f"gap: {difference}, in percentage points. The wider of the two is the one shown."
         )
+        return f"The favourable outcome is {self.favorable} in the column {self.label_column}. {gap}"
 
     def group_features(self, features: list[str]) -> list[str]:
         """The group's columns that the model sees."""

@@ -6,6 +6,7 @@ from labelflip.fairness.goal import beats_chance
 from labelflip.results import Advice, Figures, LabelBias, StopReason
 from labelflip.review.assessment import Assessment
 from labelflip.review.audit import LEAST_AUDITED
+from labelflip.wording import points
 
 _LOOK_AHEAD_SHARE = 0.1
 _WORTHWHILE_GAIN = 0.005
@@ -35,7 +36,7 @@ def advise(assessment: Assessment, figures: Figures, bias: LabelBias | None, aud
         return stop(
             "unlikely_to_help",
             "The errors that remain lie in rows that reviewers abstained on, and may be worth "
-            f"{retired:.3f} of the gap. Have someone else judge those.",
+            f"{points(retired, signed=False)} points of the gap. Have someone else judge those.",
         )
     disputed = int(assessment.is_disputed.sum())
     waiting = f" {disputed:,} disputed or unconfirmed rows await another reviewer." if disputed else ""
@@ -47,15 +48,15 @@ def advise(assessment: Assessment, figures: Figures, bias: LabelBias | None, aud
         return stop(
             "bias_removed",
             f"The gap that is left is not label error: {goal.reading(figures)}, and the errors that remain "
-            f"should move it by {abs(assessment.left):.3f}, give or take {2 * assessment.spread:.3f}."
-            + waiting,
+            f"should move it by {points(abs(assessment.left), signed=False)} points, give or take "
+            f"{points(2 * assessment.spread, signed=False)}." + waiting,
         )
     excess = goal.unfairness(figures) - goal.allowed
     if not aims_at_bias and has_enough and gain < min(_WORTHWHILE_GAIN, excess):
         return stop(
             "unlikely_to_help",
-            f"Reviewing another tenth of the rows should close the gap by only {gain:.3f}. The gap that is "
-            "left does not seem to come from labels that reviewers change.",
+            f"Reviewing another tenth of the rows should close the gap by only {points(gain, signed=False)} "
+            "points. The gap that is left does not seem to come from labels that reviewers change.",
         )
     if aims_at_bias:
         needed, purpose = (

@@ -11,6 +11,7 @@ from labelflip.review.advice import advise
 from labelflip.review.assessment import Assessment, Assessor
 from labelflip.review.audit import Draws
 from labelflip.threads import one_blas_thread
+from labelflip.wording import points
 
 MAX_POINTS = 100
 _AUDIT_INCOMPLETE = Notice(
@@ -46,6 +47,7 @@ def summarise(
         rows=problem.row_counts,
         features=[feature.name for feature in problem.features],
         groups=problem.groups,
+        left_out_groups=experiment.left_out_groups,
         baseline=baseline,
         current=current,
         trajectory=[baseline, current] if current.reviewed else [baseline],
@@ -66,12 +68,12 @@ def summarise(
 
 def continued(earlier: ReviewResult, latest: ReviewResult) -> ReviewResult:
     """The latest result, with the earlier trajectory leading up to it."""
-    points = [point for point in earlier.trajectory if point.reviewed < latest.reviewed] + [latest.current]
-    if len(points) > MAX_POINTS:
+    kept = [point for point in earlier.trajectory if point.reviewed < latest.reviewed] + [latest.current]
+    if len(kept) > MAX_POINTS:
         # Dropping the point whose neighbours are closest keeps them evenly spread.
-        counts = np.array([point.reviewed for point in points])
-        del points[1 + int(np.argmin(counts[2:] - counts[:-2]))]
-    return latest.model_copy(update={"trajectory": points})
+        counts = np.array([point.reviewed for point in kept])
+        del kept[1 + int(np.argmin(counts[2:] - counts[:-2]))]
+    return latest.model_copy(update={"trajectory": kept})
 
 
 def _about_bias(bias: LabelBias | None) -> Iterator[Notice]:
@@ -80,8 +82,8 @@ def _about_bias(bias: LabelBias | None) -> Iterator[Notice]:
         yield Notice(
             code="errors_hide_gap",
             message="Label errors hide part of the gap. In the labels as uploaded it is "
-            f"{bias.uploaded_gap:+.3f}, and with every row reviewed it would be about "
-            f"{bias.estimated_gap:+.3f} (95% interval {low:+.3f} to {high:+.3f}).",
+            f"{points(bias.uploaded_gap)} points, and with every row reviewed it would be about "
+            f"{points(bias.estimated_gap)} (95% interval {points(low)} to {points(high)}).",
         )
 
 
@@ -90,7 +92,7 @@ def _about_current(assessment: Assessment, figures: Figures) -> Iterator[Notice]
         cause = "every training label is on one side, so the model decides alike for everyone"
         cause += " and its gap says nothing"
     elif not beats_chance(figures):
-        cause = f"the model is no better than chance (balanced accuracy {figures.balanced_accuracy:.3f})"
+        cause = f"the model is no better than chance (balanced accuracy {figures.balanced_accuracy:.1%})"
         cause += ", so its gap says little"
     else:
         return

@@ -1,6 +1,8 @@
 """The corrected table, and tables as files."""
 
 from collections.abc import Sequence
+from hashlib import sha256
+from io import BytesIO
 from typing import BinaryIO
 
 import numpy as np
@@ -96,6 +98,12 @@ def write_table(
             separator=dialect.separator,
             line_terminator=dialect.line_end,
         )
+
+
+def csv_sha256(frame: pl.DataFrame, dialect: Dialect) -> str:
+    """The hash of the frame as `write_table` writes it, with exact cells."""
+    write_table(frame, file := BytesIO(), "csv", for_spreadsheet=False, dialect=dialect)
+    return sha256(file.getbuffer()).hexdigest()
 
 
 def write_workbook(frame: pl.DataFrame, file: BinaryIO, to_fill: str, choices: list[str]) -> None:

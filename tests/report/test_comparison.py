@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 from matplotlib.figure import Figure
 
@@ -21,10 +23,22 @@ def test_draw_gaps_draws_each_trajectory_against_the_fraction_flipped(runs):
         assert line.get_xydata().tolist() == expected
 
 
-def test_the_answer_names_the_ranking_with_the_fewest_flips(runs):
-    page = Page(comparison_report(list(runs.values())))
-    assert f"The first to get there is Imp-IF, with {runs['imp_if'].result.stop.flips} labels" in page.answer
-    assert page.numbers_in_answer()[:2] == [sum(run.result.stop.reached for run in runs.values()), 3]
+def test_the_answer_leads_with_the_ranking_that_does_best_on_unseen_rows(runs):
+    def with_unseen_gap(run, flips, gap):
+        fields = run.result.model_dump(exclude={"conclusion"})
+        fields["stop"] |= {"flips": flips, "reached": True}
+        fields["holdout"]["stop"]["test"] |= {"gap": gap, "gap_interval": (gap - 0.3, gap + 0.3)}
+        return replace(run, result=run.result.model_validate(fields))
+
+    page = Page(
+        comparison_report(
+            [with_unseen_gap(runs["imp_if"], 10, -0.2), with_unseen_gap(runs["random"], 90, 0.03)]
+        )
+    )
+    assert page.answer.startswith("Too few rows were unseen to confirm any, though Random does best on them.")
+    assert (
+        "Imp-IF changes only 10 labels (0.5%), and leaves a gap of \N{MINUS SIGN}20.0 points" in page.answer
+    )
     assert "also differ" not in page.text
 
 

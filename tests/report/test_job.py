@@ -10,6 +10,8 @@ import labelflip
 from labelflip.options import Metric
 from labelflip.report import job_report
 from labelflip.report.page import CONTENT_SECURITY_POLICY
+from labelflip.report.plain import four_fifths
+from labelflip.results import Conclusion
 from tests.report.pages import (
     MARKUP_GROUP,
     MARKUP_LABEL,
@@ -48,7 +50,7 @@ def test_the_answer_gives_the_stop_and_the_rehearsal(plain):
     ]
     expected = [result.stop.flips, 2000, *(100 * share for share in shares)]
     assert page.numbers_in_answer() == pytest.approx(expected, abs=0.051)
-    assert "in a rehearsal" in page.answer
+    assert "in a second run" in page.answer
     assert f"flipped {rehearsal.stop.flips} labels" in page.text
 
 
@@ -57,10 +59,62 @@ def test_with_test_rows_the_answer_and_the_charts_use_them():
     before, after = run.result.baseline.test, run.result.stop.test
     expected = [100 * share for share in (before.gap, after.gap, before.accuracy, after.accuracy)]
     assert page.numbers_in_answer()[-4:] == pytest.approx(expected, abs=0.051)
-    assert "rehearsal" not in page.text
+    assert "second run" not in page.text
     assert "The 500 validation rows" in page.text
     assert "The 700 test rows" in page.text
-    assert "Steering rows Held-out rows Tolerance, 1 point" in page.text
+    assert "Validation rows Unseen rows Tolerance, 1 point" in page.text
+
+
+def test_the_opening_answers_a_readers_questions_from_the_figures(plain):
+    run, page = plain
+    result, table = run.result, labelflip.example_table()
+    rates, women = result.baseline.validation.rates["selection_rate"], (table["gender"] == "female").sum()
+    before, after = result.holdout.baseline.test.accuracy, result.holdout.stop.test.accuracy
+    for words in (
+        "Who is worse off? Rows with gender “female”.",
+        f"{rates['protected']:.1%} for gender “female” ({women:,} rows) and {rates['privileged']:.1%}",
+        f"Whose labels change? {result.stop.flips} of 2,000",
+        f"accuracy falls from {before:.1%} to {after:.1%}",
+        result.conclusion.message,
+    ):
+        assert words in page.text[: page.text.index("In figures")]
+    assert not re.search("steering|rehearsal|soft gap|test rows", page.text, re.IGNORECASE)
+
+
+@pytest.mark.parametrize(("holds", "tone"), [(True, "good"), (False, "bad"), (None, "warning")])
+def test_the_badge_and_the_advice_follow_the_conclusion(plain, ranking, holds, tone):
+    run, _ = plain
+    result = run.result.model_copy(update={"conclusion": Conclusion(holds=holds, message="So it is.")})
+    page = Page(job_report(result, ranking, run.options))
+    badges = [
+        each["class"] for tag, each in page.elements if tag == "span" and "status" in each.get("class", "")
+    ]
+    assert badges == [f"status {tone}"]
+    assert ("Download the corrected table" in page.text) == (holds is True)
+
+
+def test_many_groups_are_named_counted_and_marked():
+    table = labelflip.example_table().with_row_index()
+    table = table.with_columns(gender=pl.when(pl.col("index") < 12).then(pl.lit("x")).otherwise("gender"))
+    run, page = ranked(table.drop("index"), group={"column": "gender"}, metric="equalized_odds")
+    assert run.result.left_out_groups == ["x"]
+    assert re.search(
+        r"for female \(\d+ rows\), the lowest group, and \S+ for male \(\S+ rows\), the highest", page.text
+    )
+    assert "x (12 rows in all, left out of the gap)" in page.text
+    assert "Two rates are compared. The first is" in page.text
+
+
+def test_an_auditor_gets_the_ratio_with_its_interval(plain):
+    run, page = plain
+    unseen = run.result.holdout.baseline.test
+    low, high = unseen.disparate_impact_interval
+    assert f"Before Unseen rows {unseen.disparate_impact:.3f} {low:.3f} to {high:.3f} not met" in page.text
+    intervals = [(0.81, 1.2), (0.7, 0.9), (0.5, 0.79), (1.3, 2)]
+    verdicts = [
+        four_fifths(unseen.model_copy(update={"disparate_impact_interval": each})) for each in intervals
+    ]
+    assert verdicts == ["met", "too close to tell", "not met", "not met"]
 
 
 def test_without_unseen_rows_it_says_so():
@@ -79,7 +133,7 @@ def test_a_stop_that_is_not_reached():
     run, page = ranked(tolerance=0)
     assert not run.result.stop.reached
     assert page.answer.startswith("The tolerance of 0 points is not reached: flipping")
-    assert "Tolerance met" not in page.text
+    assert "No fair and useful model was found" in page.text
     assert all(notice.message in page.text for notice in run.result.notices)
 
 
@@ -98,9 +152,8 @@ def test_every_rate_is_shown_with_its_interval(metric, group):
     for rate, by_group in before.rates.items():
         for name in by_group:
             heading = {"privileged": "gender “male”", "protected": "gender “female”"}.get(name, name)
-            assert (
-                f"{heading} before {shown(before, rate, name)} after {shown(after, rate, name)}" in page.text
-            )
+            figures = f"before {shown(before, rate, name)} after {shown(after, rate, name)}"
+            assert re.search(rf"{re.escape(heading)} \([^)]*\) {re.escape(figures)}", page.text)
     assert ("among rows labelled “yes”" in page.text) == (metric in ("equal_opportunity", "equalized_odds"))
     assert ("among rows not labelled “yes”" in page.text) == (
         metric in ("predictive_equality", "equalized_odds")

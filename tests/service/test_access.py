@@ -19,6 +19,11 @@ ROUTES = [
     for method in sorted(route.methods or [])
     if method != "HEAD"
 ]
+PAGES = [
+    (method, path)
+    for method, path in ROUTES
+    if not path.startswith(("/v1/", "/docs", "/openapi", "/metrics", "/healthz", "/readyz"))
+]
 PUBLIC = {"/healthz", "/readyz", "/docs", "/openapi.json"}
 # Calls that take no id and give nothing of a tenant's.
 NO_TENANT_DATA = {
@@ -83,12 +88,16 @@ def test_every_route_needs_a_key(keyed, method, path, authorization):
     )
     if path in PUBLIC:
         assert response.status_code == 200
+    elif path in ("/", "/sign-in"):
+        assert 'type="password"' in response.text
     else:
         assert problem(response, 401)["code"] == "unauthorized"
         assert response.headers["www-authenticate"] == "Bearer"
 
 
-@pytest.mark.parametrize(("method", "path"), [route for route in ROUTES if route[1] not in PUBLIC])
+@pytest.mark.parametrize(
+    ("method", "path"), [route for route in ROUTES if route[1] not in PUBLIC and route not in PAGES]
+)
 def test_no_route_shows_or_changes_another_tenants_data(owner, stranger, ids, method, path):
     def owners_view():
         return [
@@ -110,6 +119,13 @@ def test_no_route_shows_or_changes_another_tenants_data(owner, stranger, ids, me
         assert expect(response, 200) == {"total": 0, "items": []}
         assert owner.get(path).json()["total"] > 0
     assert before is None or owners_view() == before
+
+
+@pytest.mark.parametrize(("method", "path"), [page for page in PAGES if "{" in page[1] or page[1] == "/"])
+def test_no_page_shows_or_changes_another_tenants_data(stranger, ids, method, path):
+    response = stranger.request(method, path.format(**ids))
+    assert not any(resource_id in response.text for resource_id in ids.values())
+    assert response.status_code == (200 if path == "/" else 404)
 
 
 @pytest.mark.parametrize("field", ["validation_dataset_id", "test_dataset_id"])

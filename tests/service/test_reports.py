@@ -1,3 +1,4 @@
+import hashlib
 import re
 import subprocess
 import sys
@@ -85,6 +86,24 @@ def test_a_report_holds_what_it_takes_to_repeat_the_job(client, markup_id, job):
     assert expect(again, 201, 202)["request"] == job["request"]
 
 
+@pytest.mark.parametrize("kind", ["job", "review"])
+def test_a_report_gives_the_hash_of_the_corrected_table(client, paths, kind):
+    table = client.get(paths[kind].replace("/report", "/dataset")).content
+    assert f"as CSV SHA-256 {hashlib.sha256(table).hexdigest()}" in Page(client.get(paths[kind]).text).text
+
+
+def test_a_report_saved_from_the_docs_page_is_an_html_file(api, tab, job):
+    tab.goto(f"{api.url}/docs")
+    operation = tab.locator("#operations-jobs-get_job_report")
+    operation.locator(".opblock-summary-control").click()
+    operation.get_by_role("button", name="Try it out").click()
+    operation.get_by_placeholder("job_id").fill(job["id"])
+    operation.get_by_role("button", name="Execute").click()
+    with tab.expect_download() as download:
+        operation.get_by_text(re.compile("^Download")).click()
+    assert download.value.suggested_filename.endswith(".html")
+
+
 def test_a_report_says_how_the_file_was_read(client):
     upload = ("loans.csv", example_table(400).write_csv(separator=";").encode("cp1252"))
     response = client.post("/v1/datasets?encoding=cp1252", files={"file": upload}, data={"separator": ";"})
@@ -134,6 +153,8 @@ def test_a_browser_shows_markup_as_text_at_any_width(api, tab, paths, kind):
     for width in (1280, 760, 320):
         tab.set_viewport_size({"width": width, "height": 800})
         assert tab.evaluate("document.documentElement.scrollWidth") <= width
+    if kind == "comparison":  # On a phone, the figures on unseen rows are in view.
+        assert tab.locator(".stops").first.evaluate("table => table.getBoundingClientRect().right") <= 320
     assert (tab.errors, tab.requested) == ([], [api.url + paths[kind]])
 
 

@@ -16,10 +16,10 @@ import polars as pl
 from labelflip.errors import LabelflipError, OptionsError
 from labelflip.files import Writer, write_files
 from labelflip.library.inputs import Inputs
+from labelflip.library.rank import LocalOutcome
 from labelflip.options import Limits, RankOptions, ReadOptions
 from labelflip.progress import OnStage
 from labelflip.ranking.run import run_ranking
-from labelflip.report import job_report
 from labelflip.report.answer import job_answer
 from labelflip.report.words import Words
 from labelflip.results import Result, flips_to_make
@@ -57,7 +57,9 @@ def run_local_job(
         except LabelflipError as error:
             refusal = OptionsError(error.code, f"{path} was not written. {error}")
     if arguments.report:
-        page = job_report(result, ranking, options, inputs.provenance())
+        page = LocalOutcome(
+            result, ranking, options, inputs.original, inputs.table, inputs.provenance()
+        ).report()
         writers[arguments.report] = lambda file: file.write(page.encode())
     write_files(writers)
 

@@ -1,12 +1,15 @@
 """Who may call, and as which tenant."""
 
 import hashlib
+import hmac
 import ipaddress
 import os
 import re
 import secrets
+import time
 from pathlib import Path
 
+from fastapi import Request
 from starlette.datastructures import Headers
 
 from labelflip_service.http.errors import HttpError
@@ -16,6 +19,7 @@ from labelflip_worker.scratch import locked
 from labelflip_worker.settings import KEY_FILE, Settings
 
 DEFAULT_TENANT = "default"
+SIGN_IN, COOKIE, SESSION_SECONDS = "/sign-in", "labelflip_session", 12 * 3600
 
 # Tenants by the digest of their secret, so that a lookup's timing says nothing about any secret.
 Keys = dict[bytes, str]
@@ -57,40 +61,68 @@ def parse_keys(text: str) -> Keys:
     return keys
 
 
-def identify(keys: Keys, headers: Headers, *, public: bool) -> str | None:
+def identify(keys: Keys, request: Request, *, public: bool) -> str | None:
     """The caller's tenant. A `public` page holds nobody's data, and has none."""
+    headers = request.headers
     if not keys:
-        _require_local_caller(headers, public)
-    if public:
+        _require_local_caller(headers)
+    if public and request.scope["path"] != SIGN_IN:  # A link to /docs may stand on any site.
         return None
-    if not keys:
-        return DEFAULT_TENANT
     scheme, _, secret = headers.get("authorization", "").partition(" ")
     if scheme.lower() == "bearer" and (tenant := keys.get(_digest(secret.strip()))):
         return tenant
-    raise HttpError(
-        401,
-        "unauthorized",
-        "Send a valid API key as `Authorization: Bearer KEY`. The server's keys are in LABELFLIP_API_KEYS "
-        f"or, if that is not set, in the file {KEY_FILE} in its data folder.",
-        {"WWW-Authenticate": "Bearer"},
+    tenant = _signed_in(keys, request.cookies.get(COOKIE, "")) if keys else DEFAULT_TENANT
+    if not public and (tenant is None or (keys and scheme)):
+        raise HttpError(
+            401,
+            "unauthorized",
+            "Send a valid API key as `Authorization: Bearer KEY`. The server's keys are in "
+            f"LABELFLIP_API_KEYS or, if that is not set, in the file {KEY_FILE} in its data folder.",
+            {"WWW-Authenticate": "Bearer"},
+        )
+    if _is_another_sites(request):  # A browser sends its cookie, or reaches loopback, for any page that asks.
+        code = "other_site" if keys else "not_local"
+        raise HttpError(403, code, "The request was refused because another site's page sent it.")
+    return None if public else tenant
+
+
+def start_session(keys: Keys, secret: str) -> str | None:
+    """A cookie for this key's tenant, if it is a key. It does not reveal the key, and dies with it."""
+    digest = _digest(secret.strip())
+    return _signed(digest, str(int(time.time()) + SESSION_SECONDS)) if digest in keys else None
+
+
+def _signed_in(keys: Keys, cookie: str) -> str | None:
+    if (
+        not re.fullmatch(r"[0-9]{1,12}\.[0-9a-f]{64}", cookie)
+        or int(end := cookie.partition(".")[0]) < time.time()
+    ):
+        return None
+    return next(
+        (name for digest, name in keys.items() if hmac.compare_digest(_signed(digest, end), cookie)), None
     )
 
 
-def _require_local_caller(headers: Headers, public: bool) -> None:
-    """Loopback is not enough: a web page, a rebound DNS name or a proxy can reach it for a stranger."""
-    host = headers.get("host", "")
-    if not _is_loopback(re.sub(r":\d+$", "", host).strip("[]")):
+def _signed(digest: bytes, end: str) -> str:
+    return f"{end}.{hmac.new(digest, end.encode(), 'sha256').hexdigest()}"
+
+
+def _is_another_sites(request: Request) -> bool:
+    """A link that a person follows is not: it changes nothing, and the page that held it sees no answer."""
+    headers = request.headers
+    if request.method == "GET" and headers.get("sec-fetch-dest") == "document":
+        return False
+    if site := headers.get("sec-fetch-site"):
+        return site not in ("same-origin", "none")
+    return "origin" in headers and headers["origin"].partition("://")[2] != headers.get("host")
+
+
+def _require_local_caller(headers: Headers) -> None:
+    """Loopback is not enough: a rebound DNS name or a proxy can reach it for a stranger."""
+    if not _is_loopback(re.sub(r":\d+$", "", headers.get("host", "")).strip("[]")):
         cause = "its Host header is not a loopback name"
     elif "forwarded" in headers or "x-forwarded-for" in headers:
         cause = "it came through a proxy"
-    elif public:  # A link to /docs may stand on any site.
-        return
-    elif headers.get("origin", f"http://{host}") != f"http://{host}" or headers.get("sec-fetch-site") in (
-        "cross-site",
-        "same-site",
-    ):
-        cause = "another site's page sent it"
     else:
         return
     raise HttpError(

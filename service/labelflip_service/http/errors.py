@@ -12,8 +12,11 @@ from starlette.requests import ClientDisconnect
 
 from labelflip.errors import ConflictError, InputError, LabelflipError, LimitError, ModelError, NotFoundError
 from labelflip.wire import FieldError, ProblemDocument
+from labelflip_service.http.front.pages import problem_page, wants_page
 from labelflip_worker import errors
 from labelflip_worker.logs import log, log_context
+
+Problem = tuple[ProblemDocument, Mapping[str, str]]
 
 MEDIA_TYPE = "application/problem+json"
 RETRY_SOON = {"Retry-After": "2"}
@@ -29,18 +32,19 @@ STATUSES: dict[type[LabelflipError], int] = {
     errors.OutageError: 503,
     errors.StorageFullError: 507,
 }
+# For the schema: a typical code, and what the status means.
 MEANINGS = {
-    400: "The request is malformed.",
-    401: "The API key is missing or wrong.",
-    403: "The service has no key, and the request did not come from its own machine.",
-    404: "No such resource belongs to this key's tenant.",
-    408: "The body stopped arriving.",
-    409: "The resource's state does not allow this.",
-    413: "The input is past one of the limits at `/v1/limits`.",
-    422: "The request or the table cannot be used. `detail` says why.",
-    429: "The tenant has too many unfinished jobs. See `Retry-After`.",
-    503: "The service is busy, or its store does not answer. See `Retry-After`.",
-    507: "The server's disk is full.",
+    400: ("invalid_json", "The request is malformed."),
+    401: ("unauthorized", "The API key is missing or wrong."),
+    403: ("not_local", "The request came from another site's page or, with no key, from another machine."),
+    404: ("job_not_found", "No such resource belongs to this key's tenant."),
+    408: ("body_stalled", "The body stopped arriving."),
+    409: ("job_not_finished", "The resource's state does not allow this."),
+    413: ("max_rows", "The input is past one of the limits at `/v1/limits`."),
+    422: ("invalid_request", "The request or the table cannot be used. `detail` says why."),
+    429: ("too_many_jobs", "The tenant has too many unfinished jobs. See `Retry-After`."),
+    503: ("busy", "The service is busy, or its store does not answer. See `Retry-After`."),
+    507: ("storage_full", "The server's disk is full."),
 }
 
 
@@ -54,39 +58,57 @@ class HttpError(HTTPException):
 
 def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
     """The `responses` argument of a route that can answer with these errors."""
-    content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/ProblemDocument"}}}
-    return {status: {"description": MEANINGS[status], "content": content} for status in statuses}
+
+    def response(status: int) -> dict[str, Any]:
+        example = _describe(status, *MEANINGS[status])[0].model_dump() | {"request_id": "3f9c2a7d1b6e8045"}
+        schema = {"$ref": "#/components/schemas/ProblemDocument"}
+        return {
+            "description": MEANINGS[status][1],
+            "content": {MEDIA_TYPE: {"schema": schema, "example": example}},
+        }
+
+    return {status: response(status) for status in statuses}
 
 
-def problem_response(error: Exception) -> Response:
-    """The answer to any exception. One that is not the caller's to see is logged instead."""
+def problem_response(request: Request, error: Exception) -> Response:
+    """The answer to any exception: a page for a browser, and otherwise a problem document."""
+    document, headers = describe(error)
+    if wants_page(request):
+        return problem_page(request, document, headers)
+    return Response(document.model_dump_json(), document.status, headers, MEDIA_TYPE)
+
+
+def describe(error: Exception) -> Problem:
+    """The document and its headers. An exception that is not the caller's to see is logged instead."""
     match error:
         case HttpError():
-            return _respond(error.status_code, error.code, error.detail, error.headers)
+            return _describe(error.status_code, error.code, error.detail, error.headers)
         case HTTPException():
             code = HTTPStatus(error.status_code).name.lower()
             detail = f"{error.detail.rstrip('.')}. /docs describes every call."
-            return _respond(error.status_code, code, detail, error.headers)
+            return _describe(error.status_code, code, detail, error.headers)
         case RequestValidationError(body=bytes()):
-            return _respond(422, "not_json", "Send the body as JSON, with `Content-Type: application/json`.")
+            return _describe(422, "not_json", "Send the body as JSON, with `Content-Type: application/json`.")
         case RequestValidationError():
             fields = [_field_error(item) for item in error.errors()[:MAX_LISTED_FIELDS]]
             detail = "; ".join(f"{item.field}: {item.message}" for item in fields)
-            return _respond(422, "invalid_request", detail, fields=fields)
+            return _describe(422, "invalid_request", detail, fields=fields)
         case ClientDisconnect():
-            return _respond(400, "broken_off", "The connection closed before the whole body had arrived.")
+            return _describe(400, "broken_off", "The connection closed before the whole body had arrived.")
     if not isinstance(error, LabelflipError):
         log.error("request failed", exc_info=error)
     cause = errors.public_error(error)
     status = next((STATUSES[kind] for kind in type(cause).__mro__ if kind in STATUSES), 500)
-    return _respond(status, cause.code, cause.message, RETRY_SOON if status == 503 else None, kind=cause.kind)
+    return _describe(
+        status, cause.code, cause.message, RETRY_SOON if status == 503 else None, kind=cause.kind
+    )
 
 
 def add_problem_handlers(app: FastAPI) -> None:
     """Replaces FastAPI's own two. Every other exception reaches the gate, which answers in the same way."""
 
     async def handle(request: Request, error: Exception) -> Response:
-        response = problem_response(error)
+        response = problem_response(request, error)
         if response.status_code == 405:  # The router names only the first matching route's methods.
             routes = iter_route_contexts(app.routes)
             matching = [route for route in routes if route.path_regex.match(request.scope["path"])]
@@ -104,14 +126,14 @@ def _field_error(item: Mapping[str, Any]) -> FieldError:
     return FieldError(field=field, message=message.removeprefix("Value error, "))
 
 
-def _respond(
+def _describe(
     status: int,
     code: str,
     detail: str,
     headers: Mapping[str, str] | None = None,
     fields: Sequence[FieldError] = (),
     kind: str | None = None,
-) -> Response:
+) -> Problem:
     document = ProblemDocument(
         type="about:blank",
         title=HTTPStatus(status).phrase,
@@ -122,4 +144,4 @@ def _respond(
         request_id=str(log_context.get().get("request_id", "")),
         errors=list(fields),
     )
-    return Response(document.model_dump_json(), status, headers, MEDIA_TYPE)
+    return document, headers or {}

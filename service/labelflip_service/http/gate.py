@@ -8,10 +8,11 @@ import time
 from contextlib import AbstractContextManager, nullcontext
 from http import HTTPMethod
 
+from fastapi import Request
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from labelflip_service.http.access import identify
+from labelflip_service.http.access import SIGN_IN, identify
 from labelflip_service.http.errors import HttpError, problem_response
 from labelflip_service.http.service import Service
 from labelflip_service.http.shares import Shares
@@ -21,7 +22,7 @@ from labelflip_worker.store.owned import ID_PATTERN
 PROBES = ("/healthz", "/readyz")
 DOCS_ASSETS = "/docs/assets"
 # Anything else needs a key, so a new route is closed unless it is listed here.
-PUBLIC_PATHS = (*PROBES, "/docs", "/openapi.json")
+PUBLIC_PATHS = (*PROBES, "/docs", "/openapi.json", SIGN_IN)
 
 
 class Gate:
@@ -43,7 +44,7 @@ class Gate:
                 headers["X-Content-Type-Options"] = "nosniff"
                 if status == 204:  # FastAPI calls even an absent body JSON.
                     del headers["Content-Type"]
-                if not _is_public(scope["path"]):
+                if not _is_public(scope["path"]) or scope["path"] == SIGN_IN:
                     headers["Cache-Control"] = "no-store"
             await send(message)
 
@@ -55,7 +56,7 @@ class Gate:
                 if status:
                     log.exception("response broken off")
                 else:
-                    await problem_response(error)(scope, receive, send_with_headers)
+                    await problem_response(Request(scope), error)(scope, receive, send_with_headers)
             finally:
                 _record(service, scope, status, time.perf_counter() - started)
 
@@ -63,7 +64,7 @@ class Gate:
 def _admitted(service: Service, scope: Scope) -> AbstractContextManager[None]:
     state = scope.setdefault("state", {})
     state["max_body_bytes"] = service.settings.max_request_bytes
-    state["tenant"] = identify(service.keys, Headers(scope=scope), public=_is_public(scope["path"]))
+    state["tenant"] = identify(service.keys, Request(scope), public=_is_public(scope["path"]))
     requests: Shares = scope["app"].state.requests
     return nullcontext() if scope["path"] in PROBES else requests.hold(state["tenant"], "open requests")
 

@@ -24,7 +24,7 @@ def serve(settings: Settings, host: str, port: int) -> None:
             # No request waits for a thread that another tenant's requests hold.
             to_thread.current_default_thread_limiter().total_tokens = 2 * settings.max_requests + 40
             address = f"[{host}]" if ":" in host else host
-            log_event(f"Serving on http://{address}:{port}, with the API's documentation at /docs")
+            log_event(f"Serving on http://{address}:{port}: open it in a browser, or see /docs for the API")
             await super().main_loop()
 
         def handle_exit(self, sig: int, frame: FrameType | None) -> None:
@@ -51,7 +51,7 @@ def serve(settings: Settings, host: str, port: int) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, server.handle_exit)
     with open_service(settings, host, shutdown) as service:
-        tempfile.tempdir = str(service.scratch)  # Multipart uploads are spooled there, rather than in memory.
+        tempfile.tempdir = str(service.scratch)  # Large answers wait there, rather than in memory.
         app.state.service, app.state.requests = service, Shares(settings.max_requests)
         server.run()
     log_event("service stopped")

@@ -3,23 +3,23 @@
 import hashlib
 import unicodedata
 from collections.abc import AsyncIterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
 from fastapi import Request
 from fastapi.exceptions import RequestValidationError
 from pydantic import Field, ValidationError
+from python_multipart.multipart import parse_options_header
 from starlette.concurrency import run_in_threadpool
-from starlette.datastructures import UploadFile
 
 from labelflip.options import Options, ReadOptions
 from labelflip_service.http.downloads import FILE
 from labelflip_service.http.errors import HttpError
+from labelflip_service.http.multipart import FormWithFile
 
 Kind = TypeVar("Kind", bound=Options)
 
-CHUNK_BYTES = 2**20
 MULTIPART_OVERHEAD_BYTES = 2**16
 MAX_NAME_LENGTH = 255
 _FORM = {"type": "object", "properties": {"file": FILE}, "required": ["file"]}
@@ -47,9 +47,11 @@ class Received:
     sha256: str
 
 
-async def receive_upload(request: Request, options: UploadOptions, max_bytes: int, target: Path) -> Upload:
+async def receive_upload(
+    request: Request, options: UploadOptions, max_bytes: int, target: Path, *, skip_blank: bool = False
+) -> Upload:
     """Writes a table's file to `target`."""
-    file, options = await receive_file(request, options, max_bytes, target)
+    file, options = await receive_file(request, options, max_bytes, target, skip_blank=skip_blank)
     # Control characters mean nothing in a name, and PostgreSQL cannot store NUL.
     letters = options.name or file.name or ""
     name = "".join(letter for letter in letters if unicodedata.category(letter) not in ("Cc", "Cs"))
@@ -59,32 +61,37 @@ async def receive_upload(request: Request, options: UploadOptions, max_bytes: in
 
 
 async def receive_file(
-    request: Request, options: Kind, max_bytes: int, target: Path
+    request: Request, options: Kind, max_bytes: int, target: Path, *, skip_blank: bool = False
 ) -> tuple[Received, Kind]:
-    """Writes the file to `target`. Options come in the query or, with multipart, also as form fields."""
-    if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+    """Writes the file to `target`. Options come in the query or, with multipart, also as form fields.
+
+    A browser sends the fields that were left blank too, which `skip_blank` takes as absent.
+    """
+    kind, parameters = parse_options_header(request.headers.get("content-type"))
+    if kind.lower() != b"multipart/form-data":
         request.state.max_body_bytes = max_bytes
-        return await _save(request.stream(), target, None), options
+        return await _save(request.stream(), target), options
     request.state.max_body_bytes = max_bytes + MULTIPART_OVERHEAD_BYTES
-    async with request.form(max_files=1, max_fields=20, max_part_size=4096) as form:
-        if not isinstance(file := form.get("file"), UploadFile):
-            raise HttpError(
-                422, "no_file", "Send the table as a file in the field `file`, as in: curl -F file=@table.csv"
-            )
-        fields = {name: value for name, value in form.items() if name != "file"}
-        try:
-            options = options.model_validate(options.model_dump() | fields)
-        except ValidationError as error:
-            raise RequestValidationError(error.errors()) from error
-        return await _save(_chunks(file), target, file.filename), options
+    form = FormWithFile()
+    received = await _save(form.file_content(request.stream(), parameters.get(b"boundary")), target)
+    # A client may send a file with no name. A short line with none is rather a path that lacks curl's @.
+    if not form.has_file or (
+        not form.file_name and received.bytes < 4096 and b"\n" not in target.read_bytes()
+    ):
+        raise HttpError(
+            422, "no_file", "Send the table as a file in the field `file`, as in: curl -F file=@table.csv"
+        )
+    fields = {
+        name: value.decode(errors="replace") for name, value in form.fields.items() if value or not skip_blank
+    }
+    try:
+        options = options.model_validate(options.model_dump() | fields)
+    except ValidationError as error:
+        raise RequestValidationError(error.errors()) from error
+    return replace(received, name=form.file_name), options
 
 
-async def _chunks(file: UploadFile) -> AsyncIterator[bytes]:
-    while chunk := await file.read(CHUNK_BYTES):
-        yield chunk
-
-
-async def _save(chunks: AsyncIterator[bytes], target: Path, name: str | None) -> Received:
+async def _save(chunks: AsyncIterator[bytes], target: Path) -> Received:
     digest = hashlib.sha256()
     with target.open("wb") as file:
 
@@ -94,4 +101,4 @@ async def _save(chunks: AsyncIterator[bytes], target: Path, name: str | None) ->
 
         async for chunk in chunks:
             await run_in_threadpool(write, chunk)
-        return Received(name, file.tell(), digest.hexdigest())
+        return Received(None, file.tell(), digest.hexdigest())

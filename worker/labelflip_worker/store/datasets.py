@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass
 from sqlalchemy import insert, select
 
 from labelflip.errors import LabelflipError
+from labelflip_worker.errors import OutageError
 from labelflip_worker.store import Store
 from labelflip_worker.store.discards import discard_later, keep, remove_now
 from labelflip_worker.store.files import table_file
@@ -35,6 +36,8 @@ def reserve_dataset(store: Store) -> Iterator[str]:
         discard_later(store, connection, table_file(dataset_id), store.settings.max_job_seconds + 60)
     try:
         yield dataset_id
+    except OutageError:
+        raise
     except (LabelflipError, KeyTakenError):
         # After any other error the commit may have gone through, so the note decides.
         remove_now(store, [table_file(dataset_id)])

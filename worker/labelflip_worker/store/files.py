@@ -17,8 +17,9 @@ from labelflip_worker.errors import OutageError
 
 # A request is better refused than kept waiting, and a job tries again by itself.
 _IMPATIENT = {
-    "config_kwargs": {"connect_timeout": 2, "read_timeout": 10, "retries": {"total_max_attempts": 2}}
+    "config_kwargs": {"connect_timeout": 2, "read_timeout": 5, "retries": {"total_max_attempts": 2}}
 }
+_SLOWEST_LINK = 500_000  # bytes a second
 # How s3fs reports a status of 500 and above.
 _SERVER_FAULTS = {errno.EIO, errno.EBUSY, getattr(errno, "EREMOTEIO", errno.EIO)}
 # By name, as botocore and aiohttp are installed only with the extra `cluster`.
@@ -83,7 +84,9 @@ class Files:
             if not isinstance(system, LocalFileSystem):
                 # Sent afterwards, since Polars would turn a failure to send into an error of its own.
                 yield (content := BytesIO())
-                system.pipe_file(path, content.getvalue())
+                # The read timeout would not start until the server had asked for the content.
+                patience = {"timeout": 10 + content.tell() / _SLOWEST_LINK} if system.async_impl else {}
+                system.pipe_file(path, content.getvalue(), **patience)
                 return
             with Path(path).open("wb") as file:
                 yield file

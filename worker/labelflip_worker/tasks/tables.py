@@ -6,12 +6,14 @@ Datasets never change and their ids are never reused, so what is cached here can
 from functools import lru_cache
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 from pydantic_core import to_json
 
-from labelflip.options import Limits, ReadOptions
+from labelflip.options import Limits, ReadOptions, Value
 from labelflip.problem import Problem
 from labelflip.problem.build import build_problem, without_run_options
+from labelflip.tables.levels import levels_of
 from labelflip.tables.read import read_table
 from labelflip.tables.store import load_table, save_table
 from labelflip.tables.table import Table
@@ -32,6 +34,19 @@ def import_table(
     with files.create(table_file(dataset_id)) as file:
         save_table(table, file)
     return table.rows, to_json(table.columns).decode()
+
+
+def commonest_values(
+    files: Files, dataset_id: str, names: list[str], most: int
+) -> list[list[tuple[Value, int]]]:
+    """For each of these columns, its values with their rows, as a request would spell them."""
+    found = []
+    for name in names:
+        levels = levels_of([stored_table(files, dataset_id).column(name)])
+        rows = np.bincount(levels.codes + 1, minlength=len(levels.values) + 1)[1:]
+        offered = np.sort(np.argsort(-rows, kind="stable")[:most])
+        found.append(list(zip(levels.values.gather(offered).to_list(), rows[offered].tolist(), strict=True)))
+    return found
 
 
 def export_corrected(

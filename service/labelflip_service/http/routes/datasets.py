@@ -2,6 +2,7 @@
 
 import json
 from functools import partial
+from pathlib import Path
 from typing import Annotated
 
 from fastapi import Query, Request, Response
@@ -11,7 +12,8 @@ from labelflip.wire import Dataset, Page, PageQuery
 from labelflip_service.http.errors import documented
 from labelflip_service.http.idempotency import CreateOnce
 from labelflip_service.http.routing import CurrentService, Tenant, api_router
-from labelflip_service.http.uploads import UPLOAD_BODY, UploadOptions, receive_upload
+from labelflip_service.http.service import Service
+from labelflip_service.http.uploads import UPLOAD_BODY, Upload, UploadOptions, receive_upload
 from labelflip_worker.processes.runner import Runner
 from labelflip_worker.store import datasets, deletion, owned, schema
 from labelflip_worker.store.datasets import NewDataset
@@ -35,9 +37,22 @@ async def create_dataset(
     create_once: CreateOnce,
 ) -> Dataset:
     """Stores a table: CSV, TSV, Parquet, Arrow, xlsx, JSON or JSON Lines, or one of those in gzip or zip."""
-    store, limits = service.store, service.settings.limits
+    with service.pool.place(tenant), service.scratch_file() as path:
+        upload = await receive_upload(request, options, service.settings.max_bytes, path)
+        content = upload.sha256 + upload.options.model_dump_json(exclude_defaults=True) + (options.name or "")
+        dataset_id = await create_once(content, partial(store_upload, service, tenant, upload, path))
+    response.headers["Location"] = f"/v1/datasets/{dataset_id}"
+    return await run_in_threadpool(get_dataset, service, tenant, dataset_id)
 
-    def add(key: IdempotencyKey | None, runner: Runner) -> str:
+
+async def store_upload(
+    service: Service, tenant: str, upload: Upload, path: Path, key: IdempotencyKey | None
+) -> str:
+    """Reads the file at `path` into a dataset, and gives its id. The caller holds a place in the pool."""
+    store, limits = service.store, service.settings.limits
+    reading = upload.options.model_dump_json(exclude_defaults=True)
+
+    def add(runner: Runner) -> str:
         with datasets.reserve_dataset(store) as dataset_id:
             task = partial(import_table, store.files, dataset_id, path, upload.name, upload.options, limits)
             rows, columns = runner.call(task)
@@ -45,13 +60,7 @@ async def create_dataset(
             datasets.add_dataset(store, tenant, dataset, key)
         return dataset_id
 
-    with service.pool.place(tenant), service.scratch_file() as path:
-        upload = await receive_upload(request, options, limits.max_bytes, path)
-        reading = upload.options.model_dump_json(exclude_defaults=True)
-        content = upload.sha256 + reading + (options.name or "")
-        dataset_id = await create_once(content, lambda key: service.pool.borrow(tenant, partial(add, key)))
-    response.headers["Location"] = f"/v1/datasets/{dataset_id}"
-    return await run_in_threadpool(get_dataset, service, tenant, dataset_id)
+    return await service.pool.borrow(tenant, add)
 
 
 @router.get("/v1/datasets")

@@ -8,7 +8,17 @@ from typing import Annotated
 
 from fastapi import Header, Query, Request, Response
 
-from labelflip.wire import UNFINISHED, Job, JobRequest, JobSummary, Page, PageQuery, Progress, Status
+from labelflip.wire import (
+    UNFINISHED,
+    Job,
+    JobRequest,
+    JobSummary,
+    Page,
+    PageQuery,
+    Progress,
+    Status,
+    job_links,
+)
 from labelflip_service.http.downloads import json_response
 from labelflip_service.http.errors import documented
 from labelflip_service.http.idempotency import CreateOnce
@@ -116,7 +126,9 @@ async def _awaited_job(
 def _summarise(job: owned.StoredRow) -> JobSummary:
     parsed = {name: json.loads(getattr(job, f"{name}_json") or "null") for name in ("error", "versions")}
     progress = Progress(stage=job.stage, fraction=job.fraction)
-    return JobSummary(**job._asdict(), **parsed, progress=progress, attempts=job.attempt)
+    return JobSummary(
+        **job._asdict(), **parsed, progress=progress, attempts=job.attempt, links=job_links(job.id)
+    )
 
 
 def _respond(job: owned.StoredRow) -> Response:

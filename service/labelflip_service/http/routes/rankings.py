@@ -27,14 +27,17 @@ class RankingPage(Page[RankedRow]):
     pass
 
 
-class RankingQuery(Options):
+class CsvQuery(Options):
+    spreadsheet: bool = True
+    """Keep text from running as a formula in a spreadsheet. `false` gives the exact cells."""
+
+
+class RankingQuery(CsvQuery):
     offset: Offset = 0
     limit: int = Field(default=1000, ge=1, le=100_000)
     """The most rows to give."""
     format: Literal["json", "csv"] = "json"
-    """`csv` gives the whole ranking, whatever `offset` and `limit` say."""
-    spreadsheet: bool = True
-    """In CSV, keep text from running as a formula in a spreadsheet. `false` gives the exact cells."""
+    """`csv` is another way to ask for ranking.csv."""
 
 
 class _StopAndTotal(BaseModel):
@@ -47,24 +50,37 @@ class _StopAndTotal(BaseModel):
 @router.get(
     "/v1/jobs/{job_id}/ranking",
     response_model=RankingPage,
-    responses={200: {"content": {"text/csv": {"schema": {"type": "string"}}}}, **documented(404, 409, 507)},
+    responses=documented(404, 409),
 )
 async def get_ranking(
     service: CurrentService, tenant: Tenant, job_id: str, query: Annotated[RankingQuery, Query()]
 ) -> Response:
     """The training rows, with the best label to flip first."""
+    if query.format == "csv":
+        return await get_ranking_csv(service, tenant, job_id, query)
     files = service.store.files
     job = await run_in_threadpool(get_succeeded_job, service.store, tenant, job_id, with_result=False)
     ranking = ranking_file(job.id, job.attempt)
-    if query.format == "csv":
-        write = partial(export_ranking, files, ranking, query.spreadsheet)
-        return await download(service, tenant, write, f"{job.id}-ranking", "csv")
 
     def page() -> Response:
         total, rows = read_page(files, ranking, query.offset, query.limit)
         return json_response(f'{{"total":{total},"items":{rows.write_json()}}}')
 
     return await service.in_turn(tenant, page)
+
+
+@router.get(
+    "/v1/jobs/{job_id}/ranking.csv",
+    response_class=Response,
+    responses={200: {"content": {"text/csv": {"schema": {"type": "string"}}}}, **documented(404, 409, 507)},
+)
+async def get_ranking_csv(
+    service: CurrentService, tenant: Tenant, job_id: str, query: Annotated[CsvQuery, Query()]
+) -> Response:
+    """The whole ranking, as CSV."""
+    job = await run_in_threadpool(get_succeeded_job, service.store, tenant, job_id, with_result=False)
+    write = partial(export_ranking, service.store.files, ranking_file(job.id, job.attempt), query.spreadsheet)
+    return await download(service, tenant, write, f"{job.id}-ranking", "csv")
 
 
 @router.get(

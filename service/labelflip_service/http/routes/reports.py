@@ -9,17 +9,18 @@ from typing import Annotated, Any
 from fastapi import Query
 from fastapi.responses import HTMLResponse
 from pydantic import Field
-from starlette.concurrency import run_in_threadpool
 
 from labelflip.errors import OptionsError
 from labelflip.options import Options, ReadOptions
 from labelflip.report.page import CONTENT_SECURITY_POLICY
 from labelflip.report.provenance import Provenance, Source, software_versions
+from labelflip.review.roster import corrections
 from labelflip_service.http import reviewing
 from labelflip_service.http.errors import documented
 from labelflip_service.http.routing import CurrentService, Tenant, api_router
+from labelflip_service.http.service import Service
 from labelflip_worker.processes.runner import Runner
-from labelflip_worker.store import Store
+from labelflip_worker.store import Store, verdicts
 from labelflip_worker.store.datasets import get_dataset
 from labelflip_worker.store.files import ranking_file
 from labelflip_worker.store.jobs import get_succeeded_job
@@ -46,38 +47,63 @@ async def get_job_report(
     service: CurrentService, tenant: Tenant, job_id: str, query: Annotated[ReportQuery, Query()]
 ) -> HTMLResponse:
     """One self-contained HTML page, to read, print or file."""
+    return await job_page(service, tenant, [job_id, *query.compare], {})
+
+
+@router.get("/v1/reviews/{review_id}/report", tags=["reviews"], responses=documented(404), **_PAGE)
+async def get_review_report(service: CurrentService, tenant: Tenant, review_id: str) -> HTMLResponse:
+    """The review as it stands, as one self-contained HTML page."""
+    return await review_report_page(service, tenant, review_id, {})
+
+
+async def job_page(service: Service, tenant: str, job_ids: list[str], links: dict[str, str]) -> HTMLResponse:
+    """The report of a job, or the comparison of several, with these links at its top."""
     store = service.store
 
     def make(runner: Runner) -> str:
-        first, *others = (
-            get_succeeded_job(store, tenant, each) for each in dict.fromkeys([job_id, *query.compare])
-        )
+        first, *others = (get_succeeded_job(store, tenant, each) for each in dict.fromkeys(job_ids))
         if any(other.dataset_id != first.dataset_id for other in others):
             raise OptionsError(
                 "not_comparable",
                 "These jobs rank different datasets. GET /v1/jobs?dataset_id=ID lists the jobs on one.",
             )
         jobs = [
-            _stored(store, job, job.finished_at, json.loads(job.versions_json)) for job in (first, *others)
+            _stored(store, job, job.finished_at, json.loads(job.versions_json), links)
+            for job in (first, *others)
         ]
         return runner.call(partial(jobs_page, jobs, store.files, ranking_file(first.id, first.attempt)))
 
-    return HTMLResponse(await service.pool.run(tenant, make), headers=HEADERS)
+    return _respond(await service.pool.run(tenant, make), job_ids[0])
 
 
-@router.get("/v1/reviews/{review_id}/report", tags=["reviews"], responses=documented(404), **_PAGE)
-async def get_review_report(service: CurrentService, tenant: Tenant, review_id: str) -> HTMLResponse:
-    """The review as it stands, as one self-contained HTML page."""
-    review = await reviewing.current_review(service, tenant, review_id)
-    stored = await run_in_threadpool(_stored, service.store, review, time.time(), software_versions())
-    return HTMLResponse(await service.pool.call(tenant, partial(review_page, stored)), headers=HEADERS)
+async def review_report_page(
+    service: Service, tenant: str, review_id: str, links: dict[str, str]
+) -> HTMLResponse:
+    """The report of a review, with these links at its top."""
+    store, review = service.store, await reviewing.current_review(service, tenant, review_id)
+
+    def make(runner: Runner) -> str:
+        stored = _stored(store, review, time.time(), software_versions(), links)
+        entries = verdicts.read_corrections(store, review, reviewing.request_of(review).confirmations)
+        return runner.call(partial(review_page, stored, store.files, *corrections(entries)))
+
+    return _respond(await service.pool.run(tenant, make), review.id)
 
 
-def _stored(store: Store, record: StoredRow, computed_at: float, versions: dict[str, str]) -> Stored:
+def _respond(html: str, record_id: str) -> HTMLResponse:
+    # The name is what a browser, and the page at /docs, saves it as.
+    return HTMLResponse(
+        html, headers=HEADERS | {"Content-Disposition": f'inline; filename="{record_id}.html"'}
+    )
+
+
+def _stored(
+    store: Store, record: StoredRow, computed_at: float, versions: dict[str, str], links: dict[str, str]
+) -> Stored:
     ids = (getattr(record, name) for name in DATASET_COLUMNS)
     table, validation, test = (each and _source(get_dataset(store, record.tenant, each)) for each in ids)
     provenance = Provenance(
-        table, validation, test, record.id, datetime.fromtimestamp(computed_at, UTC), versions
+        table, validation, test, record.id, datetime.fromtimestamp(computed_at, UTC), versions, links=links
     )
     return Stored(record.request_json, record.result_json, provenance)
 

@@ -19,6 +19,7 @@ from labelflip_service.http.downloads import TABLE_RESPONSE, download, json_resp
 from labelflip_service.http.errors import documented
 from labelflip_service.http.idempotency import CreateOnce
 from labelflip_service.http.routing import CurrentService, Tenant, api_router
+from labelflip_service.http.service import Service
 from labelflip_service.http.submission import admit
 from labelflip_service.http.uploads import UPLOAD_BODY, receive_file
 from labelflip_worker.store import deletion, owned, reviews, schema, verdicts
@@ -119,8 +120,22 @@ async def add_verdicts_from_sheet(
     query: Annotated[FilledSheetQuery, Query()],
 ) -> Response:
     """Takes a batch's sheet back: all of its verdicts or none. Lines without one are passed over."""
-    store, limits = service.store, service.settings.limits
-    id_column = reviewing.request_of(await reviewing.find_review(service, tenant, review_id)).id_column
+    found = await reviewing.find_review(service, tenant, review_id)
+    review, remarks = await take_sheet(request, service, found, query)
+    return _respond(review, remarks=remarks)
+
+
+async def take_sheet(
+    request: Request,
+    service: Service,
+    found: owned.StoredRow,
+    query: FilledSheetQuery,
+    *,
+    skip_blank: bool = False,
+) -> tuple[owned.StoredRow, list[Notice]]:
+    """Stores the verdicts in the request's file, and gives the review with any remarks on the sheet."""
+    store, limits, tenant, review_id = service.store, service.settings.limits, found.tenant, found.id
+    id_column = reviewing.request_of(found).id_column
 
     def add() -> owned.StoredRow:
         review = reviews.get_review(store, tenant, review_id, with_result=True)
@@ -129,11 +144,11 @@ async def add_verdicts_from_sheet(
         return review
 
     with service.pool.place(tenant), service.scratch_file() as path:
-        _, asked = await receive_file(request, query, limits.max_bytes, path)
+        _, asked = await receive_file(request, query, limits.max_bytes, path, skip_blank=skip_blank)
         read = partial(read_sheet, path, id_column, asked.encoding, limits)
         sheet = await service.pool.borrow(tenant, lambda runner: runner.call(read))
         review, delays = await reviewing.after_verdicts(service, tenant, await run_in_threadpool(add))
-    return _respond(review, remarks=delays if sheet.lines else [NO_VERDICTS, *delays])
+    return review, delays if sheet.lines else [NO_VERDICTS, *delays]
 
 
 @router.get("/v1/reviews/{review_id}/verdicts", responses=documented(404))
