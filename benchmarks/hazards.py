@@ -50,8 +50,10 @@ class S3Server(Process):
         }
         self.variables = AWS_ISOLATION | keys | {"AWS_ENDPOINT_URL": self.url}
         (data := folder / "s3").mkdir()
-        options = f"-ip=127.0.0.1 -master.telemetry=false -master.volumeSizeLimitMB=256 -volume.max=0 -s3 -s3.port={port}"
-        options += " -master.volumePreallocate=false -s3.ip.bind=127.0.0.1 -s3.port.iceberg=0"
+        options = "-ip=127.0.0.1 -master.telemetry=false -master.volumeSizeLimitMB=256 -volume.max=0 -s3"
+        options += (
+            f" -s3.port={port} -master.volumePreallocate=false -s3.ip.bind=127.0.0.1 -s3.port.iceberg=0"
+        )
         command = [program("weed"), "server", f"-dir={data}", *options.split(), *private_seaweed_ports()]
         super().__init__(command, data / "log", environment() | self.variables)
 
@@ -153,7 +155,8 @@ def keep_backing_up(api: Api, acknowledged: Callable[[], set[tuple]], stop: Even
             assert copy.execute("PRAGMA foreign_key_check").fetchall() == []
             kept = {*copy.execute("SELECT id FROM datasets UNION SELECT id FROM jobs")}
             kept |= {*copy.execute("SELECT review_id, row_index FROM verdicts")}
-            names = "SELECT id FROM datasets UNION SELECT id || '.' || attempt FROM jobs WHERE status = 'succeeded'"
+            names = "SELECT id || '.' || attempt FROM jobs WHERE status = 'succeeded'"
+            names += " UNION SELECT id FROM datasets"
             assert {name for (name,) in copy.execute(names)} == {path.stem for path in folder.glob("files/*")}
         assert before & acknowledged() <= kept
         shutil.rmtree(folder)

@@ -285,7 +285,7 @@ def soak(folder: Path, seconds: float, clients: int, seed: int) -> None:
         for name, values in (("answers", answers), ("waits for a worker", waits)):
             median, p90, p99 = np.percentile(values, [50, 90, 99])
             print(
-                f"The other tenant's {len(values):,} {name}: median {median:.3f} s, p90 {p90:.3f}, p99 {p99:.3f}"
+                f"Other tenant, {len(values):,} {name}: median {median:.3f} s, p90 {p90:.2f}, p99 {p99:.2f}"
             )
 
 

@@ -21,8 +21,8 @@ _VOTE_PASSES = 3_000  # Finding the annotators who lean takes about as long.
 _REFIT_ROW, _REFIT_NUMBER = 1e-8, 1e-10
 _FIT_ROW = {"boosted_trees": 1e-6, "random_forest": 1e-5, "neural_network": 3e-6}
 _SMALL_SECONDS = 1
-_ROW_BYTES, _NUMBER_BYTES = 400, 24
 _LEAST_FITS = 6  # Three folds, before and after flipping.
+_ROW_BYTES, _CELL_BYTES = 400, 24  # Generated tables took 550 or more for a row, and 35 or more for a cell.
 
 
 def size_of(problem: Problem, options: RankOptions) -> Size:
@@ -39,12 +39,9 @@ def size_of(problem: Problem, options: RankOptions) -> Size:
     return "small" if is_slow else "quick"
 
 
-def least_bytes(problem: Problem, options: RankOptions) -> int:
-    """Less memory than the job will take."""
-    row = _ROW_BYTES + _NUMBER_BYTES * sum(
-        f.values[0].size for f in problem.features if not isinstance(f, CategoryFeature)
-    )
-    return len(problem.role) * row
+def least_bytes(problem: Problem) -> int:
+    """Less memory than a job will take."""
+    return len(problem.role) * (_ROW_BYTES + _CELL_BYTES * _numbers(problem))
 
 
 def why_too_slow(problem: Problem, options: RankOptions, seconds: float) -> str | None:

@@ -66,7 +66,7 @@ def _admitted(service: Service, scope: Scope) -> AbstractContextManager[None]:
     state["max_body_bytes"] = service.settings.max_request_bytes
     state["tenant"] = identify(service.keys, Request(scope), public=_is_public(scope["path"]))
     requests: Shares = scope["app"].state.requests
-    return nullcontext() if scope["path"] in PROBES else requests.hold(state["tenant"], "open requests")
+    return nullcontext() if scope["path"] in PROBES else requests.hold(state["tenant"])
 
 
 def _is_public(path: str) -> bool:

@@ -52,6 +52,6 @@ def serve(settings: Settings, host: str, port: int) -> None:
         signal.signal(number, server.handle_exit)
     with open_service(settings, host, shutdown) as service:
         tempfile.tempdir = str(service.scratch)  # Large answers wait there, rather than in memory.
-        app.state.service, app.state.requests = service, Shares(settings.max_requests)
+        app.state.service, app.state.requests = service, Shares(settings.max_requests, "open requests")
         server.run()
     log_event("service stopped")

@@ -37,7 +37,8 @@ T = TypeVar("T")
 TICK_SECONDS = 0.25
 PROGRESS_SECONDS = 0.05
 MEMORY_SECONDS = 0.05
-NICENESS = 5  # Status polls and heartbeats go before arithmetic.
+# Status polls and heartbeats go before arithmetic, and work that somebody waits for before queued jobs.
+NICENESS, QUEUED_NICENESS = 5, 12
 # A process that has grown past this is replaced, which is the one sure way to give memory back.
 MAX_KEPT_BYTES = 768 * 2**20
 MAX_REVIEWING_BYTES = 2 * 2**30  # A review's next call comes soon, and would have to fit its model again.
@@ -46,8 +47,8 @@ MAX_REVIEWING_BYTES = 2 * 2**30  # A review's next call comes soon, and would ha
 class Runner:
     """Runs one call at a time."""
 
-    def __init__(self, settings: Settings, scratch: Path) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, scratch: Path, niceness: int = NICENESS) -> None:
+        self._settings, self._niceness = settings, niceness
         self._scratch = scratch / secrets.token_hex(8)
         self._child: tuple[BaseProcess, Connection] | None = None
         self._peak_bytes = 0
@@ -83,7 +84,9 @@ class Runner:
                 context = process_context()
                 pipe, child_pipe = context.Pipe()
                 process = context.Process(
-                    target=_serve, args=(child_pipe, self._scratch, self._settings.log_level), daemon=True
+                    target=_serve,
+                    args=(child_pipe, self._scratch, self._settings.log_level, self._niceness),
+                    daemon=True,
                 )
                 with child_pipe:
                     process.start()
@@ -170,9 +173,9 @@ def _reporting_death(process: BaseProcess) -> Iterator[None]:
         raise CrashError("worker_lost", cause) from error
 
 
-def _serve(pipe: Connection, scratch: Path, log_level: str) -> None:
+def _serve(pipe: Connection, scratch: Path, log_level: str, niceness: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group; the parent decides.
-    os.nice(NICENESS)
+    os.nice(niceness)
     configure_logging(log_level)
     with suppress(OSError):  # On a full disk, work that needs no temporary file can still be done.
         scratch.mkdir(exist_ok=True)

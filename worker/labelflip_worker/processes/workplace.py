@@ -6,7 +6,7 @@ from pathlib import Path
 
 from labelflip_worker.logs import log
 from labelflip_worker.processes.run_job import Shutdown, run_attempt
-from labelflip_worker.processes.runner import Runner
+from labelflip_worker.processes.runner import QUEUED_NICENESS, Runner
 from labelflip_worker.store import Store
 from labelflip_worker.store.turns import Turn, take_turn
 
@@ -16,7 +16,7 @@ MAX_GUESTS = 3
 class Workplace:
     def __init__(self, store: Store, scratch: Path, shutdown: Shutdown) -> None:
         self._store, self._scratch, self._shutdown = store, scratch, shutdown
-        self._runner = Runner(store.settings, scratch)
+        self._runner = Runner(store.settings, scratch, QUEUED_NICENESS)
         self._runner.start()
         self._guests: dict[str, threading.Thread] = {}  # by tenant
 

@@ -32,7 +32,7 @@ def check_job(files: Files, request: JobRequest, limits: ServiceLimits) -> Size:
     check_options(problem := outlined or stored_problem(files, request, limits).checked(), request)
     if not outlined and (size := size_of(problem, request)) != "long":
         return size
-    if least_bytes(problem, request) > limits.max_memory_bytes:
+    if least_bytes(problem) > limits.max_memory_bytes:
         raise too_much_memory(limits.max_memory_bytes)
     if cause := why_too_slow(problem, request, limits.max_job_seconds):
         raise TimeLimitError(
