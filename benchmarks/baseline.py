@@ -63,7 +63,7 @@ class Pipeline:
         self.weights, self.test_weights = (
             np.where(side, -1 / side.sum(), 1 / (~side).sum()) for side in (ahead[train], ahead[~train])
         )
-        self.setup = setup
+        self.setup, self.threshold = setup, request.get("model", {}).get("threshold", 0.5)
         self.model = self._fit(
             LogisticRegression(solver=setup.solver, warm_start=True, max_iter=5000), self.y
         )
@@ -84,8 +84,8 @@ class Pipeline:
     def gaps(self, model: LogisticRegression) -> tuple[float, float, float]:
         """The gap and soft gap on the training rows, and the gap on the test rows."""
         probabilities = model.predict_proba(self.X)[:, 1]
-        test_gap = model.predict(self.test_X) @ self.test_weights
-        return (probabilities > 0.5) @ self.weights, probabilities @ self.weights, test_gap
+        test_gap = (model.predict_proba(self.test_X)[:, 1] > self.threshold) @ self.test_weights
+        return (probabilities > self.threshold) @ self.weights, probabilities @ self.weights, test_gap
 
     def retrain_scores(self, rows: Sequence[int]) -> np.ndarray:
         after = [self.soft_gap(self.refit([row], self.model)) for row in rows]

@@ -1,5 +1,6 @@
 """What the soak test does to the service: kills, outages, a tenant who hoards, and backups meanwhile."""
 
+import json
 import random
 import shutil
 import socket
@@ -18,7 +19,7 @@ from benchmarks import generated
 from labelflip.example import example_table
 from tests.deploy.commands import program
 from tests.deploy.compose import AWS_ISOLATION, private_seaweed_ports
-from tests.support.client import Client, expect
+from tests.support.client import EXAMPLE_REQUEST, Client, expect
 from tests.support.jobs import ENDLESS, ENDLESS_ROWS
 from tests.support.leftovers import begin_upload
 from tests.support.processes import (
@@ -114,10 +115,16 @@ def hoard(api: Api, client: Client, key: str, stop: Event) -> Counter[str]:
         connection.sendall(lines.encode() + body)
         return connection
 
-    review = httpx.Request("POST", "/", json={"dataset_id": wide_id, **request}).content
+    review = json.dumps({"dataset_id": wide_id, **request}).encode()
+    created = client.post("/v1/reviews", json={"dataset_id": long_id, **EXAMPLE_REQUEST})
+    judging = (
+        f"POST /v1/reviews/{expect(created, 201)['id']}/verdicts HTTP/1.1\r\nContent-Type: application/json"
+    )
+    verdicts = json.dumps({"verdicts": [{"index": at, "label": "yes"} for at in range(5_000)]}).encode()
     ways: dict[str, tuple[int, Callable[[], socket.socket]]] = {
         "stalled uploads": (64, lambda: begin_upload(api, 1000, b"a", key)),
         "waiting polls": (256, lambda: send(f"GET /v1/jobs/{job_ids[-1]} HTTP/1.1\r\nPrefer: wait=200")),
+        "calls with 5,000 verdicts": (16, lambda: send(judging, verdicts)),
         "abandoned wide reviews": (
             8,
             lambda: send("POST /v1/reviews HTTP/1.1\r\nContent-Type: application/json", review),
@@ -147,7 +154,7 @@ def keep_backing_up(api: Api, acknowledged: Callable[[], set[tuple]], stop: Even
         before, done = acknowledged(), back_up(api, folder)
         if done.returncode:
             assert "does not answer" in done.stderr, done.stderr
-            assert not folder.exists()
+            assert not any(folder.iterdir())
             counts["backups refused during an outage"] += 1
             continue
         with closing(sqlite3.connect(folder / "labelflip.db")) as copy:

@@ -1,7 +1,8 @@
 """Whole jobs through HTTP, beside the scikit-learn baseline on the same 80/20 split."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
+from statistics import median
 
 import numpy as np
 import polars as pl
@@ -10,7 +11,6 @@ from threadpoolctl import threadpool_limits
 from benchmarks import generated
 from benchmarks.baseline import EXACT, Pipeline, Setup, fastest_setup
 from benchmarks.common import (
-    PAPER_DATASETS,
     SPLIT,
     Request,
     dataset,
@@ -22,12 +22,32 @@ from benchmarks.common import (
 )
 from benchmarks.service import Service, running_service
 
-_WIDE = {
+Table = tuple[pl.DataFrame, Request]
+
+
+def _blind(name: str) -> Table:
+    frame, request = dataset(name)
+    return frame, without_group(request)
+
+
+def _rare_label() -> Table:
+    frame, request = generated.plain(offset=-4.6)
+    return frame, request | {"model": {"threshold": 0.02}}
+
+
+_SHAPES: dict[str, Callable[[], Table]] = {
     "50,000 rows, ten columns of 500 levels": generated.sparse_columns,
     "50,000 rows, 3,000 postcodes": generated.postcodes,
+    "50,000 rows, 2% favourable": _rare_label,
+    "50,000 rows, a 3% group": partial(generated.plain, protected=0.03),
+    "adult": partial(dataset, "adult"),
+    "adult, group excluded": partial(_blind, "adult"),
+    "sqf": partial(dataset, "sqf"),
     "20,000 x 768 dense": generated.embeddings,
+    "acs, group excluded": partial(_blind, "acs"),
+    "acs": partial(dataset, "acs"),
 }
-_TIMED_REFITS = 60
+_TIMED_REFITS, _CHECKED_ROWS = 20, 15
 _SCORE_TOLERANCE = 0.001
 _SOFT_GAP_ERROR = 1e-5
 
@@ -50,55 +70,34 @@ def _retrain_error(exact: Pipeline, scores: np.ndarray, count: int) -> float:
     return np.abs(exact.retrain_scores(rows) - scores[rows]).max() / np.percentile(np.abs(scores), 99)
 
 
-def _retrain_row(service: Service, name: str) -> list[object]:
-    frame, request = dataset(name)
-    frame, request = with_split(frame), request | SPLIT
-    seconds, job = service.median_job(frame, request | {"method": "retrain"})
-    expu_seconds, _ = service.median_job(frame, request | {"method": "expu"})
-    scores, exact = _scores(service, job), Pipeline(frame, request, EXACT)
+def _job(service: Service, frame: pl.DataFrame, request: Request) -> tuple[float, dict]:
+    """The median of three runs, or one run if it is long."""
+    first, job = service.median_job(frame, request, runs=1)
+    more = [service.median_job(frame, request, runs=1)[0] for _ in range(2 if first < 10 else 0)]
+    return median([first, *more]), job
+
+
+def _retrain(service: Service, frame: pl.DataFrame, request: Request, exact: Pipeline) -> list[str]:
+    seconds, job = _job(service, frame, request | {"method": "retrain"})
+    scores = _scores(service, job)
     rows = np.random.default_rng(1).permutation(len(scores))[:_TIMED_REFITS]
     allowed = _SCORE_TOLERANCE * np.percentile(np.abs(scores), 99)
-    setup = fastest_setup(frame, request, exact, lambda pipeline: pipeline.retrain_scores(rows[:10]), allowed)
+    setup = fastest_setup(frame, request, exact, lambda pipeline: pipeline.retrain_scores(rows[:4]), allowed)
     with threadpool_limits(setup.threads):
         pipeline = Pipeline(frame, request, setup)
         baseline = timed(lambda: pipeline.retrain_scores(rows))[0] * len(scores) / len(rows)
+    error = _retrain_error(exact, scores, _CHECKED_ROWS)
     return [
-        name,
-        f"{len(scores):,}",
         f"{duration(baseline)} ({setup})",
         f"{duration(seconds)}, {baseline / seconds:,.0f}x",
-        f"{duration(expu_seconds)}, {baseline / expu_seconds:,.0f}x",
-        f"{job['result']['ranking']['iterated']:,}",
+        f"{error:.0e}",
     ]
 
 
-def retrain() -> None:
-    with running_service() as service:
-        header = ["dataset", "ranked rows", "scikit-learn, extrapolated", "Retrain", "ExpU", "rows iterated"]
-        print_table(header, (_retrain_row(service, name) for name in PAPER_DATASETS))
-
-
-def errors() -> None:
-    def row(name: str) -> Iterator[object]:
-        frame, request = dataset(name)
-        frame, request = with_split(frame), request | SPLIT | {"method": "retrain"}
-        yield name
-        for variant in (request, without_group(request)):
-            scores = _scores(service, service.median_job(frame, variant, runs=1)[1])
-            error = _retrain_error(Pipeline(frame, variant, EXACT), scores, 30 if name == "acs" else 150)
-            yield f"{error:.0e}"
-
-    with running_service() as service:
-        header = ["dataset", "largest error, group as a feature", "group excluded"]
-        print_table(header, (list(row(name)) for name in (*PAPER_DATASETS, "acs")))
-
-
-def _imp_if_row(service: Service, name: str, frame: pl.DataFrame, request: Request) -> list[object]:
-    seconds, job = service.median_job(frame, request)
+def _imp_if(service: Service, frame: pl.DataFrame, request: Request, exact: Pipeline) -> list[str]:
+    seconds, job = _job(service, frame, request)
     points = job["result"]["trajectory"]
-    closest = Setup("newton-cg", "vector" in frame.columns, 1e-8) if name in _WIDE else EXACT
-    counts, exact = [point["flips"] for point in points], Pipeline(frame, request, closest)
-    order = np.argsort(-_scores(service, job), kind="stable")
+    counts, order = [point["flips"] for point in points], np.argsort(-_scores(service, job), kind="stable")
     trial = counts[1:3] + counts[70:72]
     setup = fastest_setup(
         frame, request, exact, lambda each: each.trajectory(order, trial)[:, 1], _SOFT_GAP_ERROR
@@ -110,28 +109,30 @@ def _imp_if_row(service: Service, name: str, frame: pl.DataFrame, request: Reque
 
     with threadpool_limits(setup.threads):
         baseline, theirs = timed(whole_job)
-    ours = np.array([point["validation"]["gap"] for point in points])
-    difference = np.abs(theirs[:, 0] - ours).max()
+    difference = np.abs(theirs[:, 0] - [point["validation"]["gap"] for point in points]).max()
     return [
-        name,
         f"{duration(baseline)} ({setup})",
         f"{duration(seconds)}, {baseline / seconds:.1f}x",
         f"{difference:.0e}",
     ]
 
 
-def _print_imp_if(tables: dict[str, Callable[[], tuple[pl.DataFrame, Request]]]) -> None:
-    def row(name: str) -> list[object]:
+def _race(tables: dict[str, Callable[[], Table]], title: str, check: str, race: Callable) -> None:
+    def row(name: str) -> list[str]:
         frame, request = tables[name]()
-        return _imp_if_row(service, name, with_split(frame), request | SPLIT)
+        frame, request = with_split(frame), request | SPLIT
+        is_wide = "postcode" in frame.columns or "c0" in frame.columns
+        closest = Setup("newton-cg" if is_wide else EXACT.solver, "vector" in frame.columns, EXACT.tol)
+        return [name, *race(service, frame, request, Pipeline(frame, request, closest))]
 
     with running_service() as service:
-        print_table(["table", "scikit-learn", "Imp-IF", "largest difference in gap"], map(row, tables))
+        print_table(["table", "scikit-learn", title, check], map(row, tables))
 
 
 def imp_if() -> None:
-    _print_imp_if({name: partial(dataset, name) for name in ("adult", "sqf", "acs")})
+    _race(_SHAPES, "Imp-IF", "largest difference in gap", _imp_if)
 
 
-def wide() -> None:
-    _print_imp_if(_WIDE)
+def retrain() -> None:
+    small = {name: partial(dataset, name) for name in ("german", "compas")}
+    _race(small | _SHAPES, "Retrain", "largest error", _retrain)

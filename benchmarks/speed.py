@@ -51,50 +51,18 @@ def _alone(frame: pl.DataFrame, request: Request) -> tuple[float, float, list[fl
     return upload, seconds, memory
 
 
-def _print_alone(cases: Iterator[tuple[str, pl.DataFrame, Request, tuple[str, ...]]]) -> None:
-    def rows() -> Iterator[list[str]]:
-        for name, frame, request, methods in cases:
-            for method in methods:
-                upload, seconds, memory = _alone(frame, request | {"method": method})
-                yield [name, method, duration(upload), duration(seconds), f"{memory[1]:.2f} GB"]
-
-    print_table(["table", "method", "upload", "job", "peak memory"], rows())
-
-
 def large() -> None:
-    def cases() -> Iterator:
-        yield "acs", *dataset("acs"), ("imp_if", "retrain")
-        yield "1.7 million rows like acs", *generated.like_acs(1_700_000), ("imp_if",)
+    """The default request, with its memory."""
+    tables = {
+        "ten columns of 500 levels": generated.sparse_columns,
+        **{f"{rows:,} rows like acs": partial(generated.like_acs, rows) for rows in (170_000, 1_700_000)},
+    }
 
-    _print_alone(cases())
+    def row(name: str) -> list[str]:
+        upload, seconds, memory = _alone(*tables[name]())
+        return [name, duration(upload), duration(seconds), f"{memory[1]:.2f} GB"]
 
-
-def shapes() -> None:
-    def cases() -> Iterator:
-        both = ("imp_if", "retrain")
-        for name in ("adult", "acs"):
-            frame, request = dataset(name)
-            yield f"{name}, group excluded", frame, without_group(request), both
-        yield "20,000 x 768 dense", *generated.embeddings(), both
-        yield "50,000 x 5,000 sparse", *generated.sparse_columns(), ("imp_if",)
-        frame, request = generated.sparse_columns(10_000)
-        yield "10,000 x 5,000 sparse, no rehearsal", frame, request | {"holdout": 0}, ("retrain",)
-        frame, request = generated.plain(offset=-4.6)
-        yield "50,000 rows, 2% favourable", frame, request | {"model": {"threshold": 0.02}}, both
-        yield "50,000 rows, a 3% group", *generated.plain(protected=0.03), both
-
-    _print_alone(cases())
-
-
-def scaling() -> None:
-    def row(method: str) -> list[str]:
-        small, big = (_alone(frame, request | {"method": method}) for frame, request in tables)
-        growth = [memory[1] - memory[0] for _, _, memory in (small, big)]
-        times = [duration(small[1]), duration(big[1]), f"{big[1] / small[1]:.1f}x"]
-        return [method, *times, f"{growth[1] / growth[0]:.1f}x"]
-
-    tables = [generated.like_acs(rows) for rows in (33_000, 330_000)]
-    print_table(["method", "33,000 rows", "330,000 rows", "time", "memory above idle"], map(row, METHODS))
+    print_table(["table", "upload", "job", "peak memory"], map(row, tables))
 
 
 def latency() -> None:
@@ -194,20 +162,7 @@ def workers() -> None:
     print_table(["work", "one worker", "two workers", "gain"], [row])
 
 
-PARTS = (
-    ratios.retrain,
-    ratios.errors,
-    ratios.imp_if,
-    ratios.wide,
-    defaults,
-    large,
-    shapes,
-    scaling,
-    latency,
-    waits,
-    workers,
-    interfaces.interfaces,
-)
+PARTS = (ratios.imp_if, ratios.retrain, defaults, large, waits, latency, workers, interfaces.interfaces)
 
 
 def main() -> None:

@@ -64,8 +64,10 @@ class Goal:
             else ("gap", " points", figures.gap, figures.gap_interval)
         )
 
+        is_signed = "protected" in figures.rates["selection_rate"]  # A spread among many groups has no sign.
+
         def spell(figure: float) -> str:
-            return f"{figure:.3f}" if self.is_ratio else points(figure)
+            return f"{figure:.3f}" if self.is_ratio else points(figure, signed=is_signed)
 
         around = f" (95% interval {' to '.join(map(spell, interval))})" if interval else ""
         return f"the {name} is {'undefined' if value is None else spell(value) + unit}{around}"

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator
 
 from labelflip.fairness.cells import MIN_GROUP_ROWS
 from labelflip.fairness.goal import MAX_ACCURACY_LOSS, Goal
+from labelflip.fairness.metrics import RATES
 from labelflip.learners.experiment import Experiment
-from labelflip.options import RankOptions
+from labelflip.options import ProblemOptions, RankOptions
 from labelflip.problem.leaks import LEAK
 from labelflip.results import AboutVotes, CarryOver, Figures, Holdout, Notice, Point, SideEffects, Stop
 from labelflip.wording import listing, points, shorten
@@ -34,7 +35,11 @@ def about_baseline(experiment: Experiment) -> Iterator[Notice]:
     assert figures.gap is not None
     assert figures.gap_interval is not None
     lower_is_worse = any(rate.lower_is_worse for rate in fairness.rates)
-    if fairness.two_sided and lower_is_worse and figures.gap > 0 and not experiment.goal.is_met(figures):
+    rates = [figures.rates[rate.name] for rate in fairness.rates]
+    is_swapped = fairness.two_sided and all(
+        (each["protected"] or 0) > (each["privileged"] or 0) for each in rates
+    )
+    if is_swapped and lower_is_worse and not experiment.goal.is_met(figures):
         yield Notice(
             code="privileged_worse_off",
             message=f"The group declared as privileged is the worse off, by "
@@ -48,12 +53,22 @@ def about_baseline(experiment: Experiment) -> Iterator[Notice]:
             "recorded after the label give it away together, they hide the gap: list them in exclude.",
         )
     low, high = figures.gap_interval
-    if low <= 0 <= high:
+    if could_be_chance(figures, experiment.options):
         yield Notice(
             code="gap_not_significant",
             message=f"The starting gap of {points(figures.gap)} points cannot be told from zero: its 95% "
             f"interval runs from {points(low)} to {points(high)}. Flips may only chase noise.",
         )
+
+
+def could_be_chance(figures: Figures, options: ProblemOptions) -> bool:
+    """Whether the gap's interval holds zero, other than by spanning two sure gaps of opposite sign."""
+    if figures.gap_interval is None or not figures.gap_interval[0] <= 0 <= figures.gap_interval[1]:
+        return False
+    if not options.group.has_two_sides or figures.rate_intervals is None:
+        return True
+    sides = (figures.rate_intervals[rate.name].values() for rate in RATES[options.metric])
+    return not any(one and other and (one[1] < other[0] or other[1] < one[0]) for one, other in sides)
 
 
 def about_annotators(found: AboutVotes, baseline: Point) -> Iterator[Notice]:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from labelflip.fairness.goal import beats_chance, is_ruined
+from labelflip.fairness.goal import Goal, beats_chance, is_ruined
 from labelflip.options import RankOptions
 from labelflip.report.words import Words, counted, percent
 from labelflip.results import Figures, Point, Result, ReviewResult, RowCounts
@@ -99,9 +99,10 @@ def _outcome(result: Result, options: RankOptions) -> str:
     if stop.reached:
         return f"Flipping {flipping}"
     is_useful = beats_chance(stop.validation) and not is_ruined(result.baseline.validation, stop.validation)
-    return (
-        f"T{words.goal[1:]} is not reached{'' if is_useful else ' with a useful model'}: flipping {flipping}"
-    )
+    how = "" if is_useful else " with a useful model"
+    if is_useful and Goal.of(options).is_met(stop.validation):
+        how = " without lowering the worst-off group"
+    return f"T{words.goal[1:]} is not reached{how}: flipping {flipping}"
 
 
 def describe_gap(evidence: list[BeforeAfter], words: Words) -> str:

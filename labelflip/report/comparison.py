@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from labelflip.errors import OptionsError
-from labelflip.fairness.goal import Goal
 from labelflip.options import RankOptions
 from labelflip.ranking.methods import METHODS
 from labelflip.report.answer import job_before_and_after
@@ -14,6 +13,7 @@ from labelflip.report.plain import conclusion_of
 from labelflip.report.provenance import Provenance
 from labelflip.report.words import Words, counted, percent
 from labelflip.results import Result
+from labelflip.wording import points
 
 # Unless these agree, the gaps are of different things, or the band is right for only some of the lines.
 _SHARED_OPTIONS = ("label", "group", "metric", "tolerance", "min_ratio")
@@ -88,26 +88,30 @@ def _answer(runs: dict[str, Run], words: Words, chosen_on: str) -> str:
     last = {name: job_before_and_after(run.result, run.options)[-1] for name, run in reached.items()}
     unseen = {name: rows.after for name, rows in last.items() if rows.held_out}
     holds = {name: conclusion_of(run.result, run.options).holds for name, run in reached.items()}
+    if not unseen:
+        return f"{opening} None was checked on unseen rows, so that does not say which is best."
+    if not (confirmed := [name for name in unseen if holds[name]]):
+        sizes = sorted(abs(figures.gap or 0.0) for figures in unseen.values())
+        least, most = (points(size, signed=False) for size in (sizes[0], sizes[-1]))
+        verdict = (
+            "Too few rows were unseen to confirm any"
+            if None in holds.values()
+            else "None holds on unseen rows"
+        )
+        gaps = f"the gap there is {least}" if least == most else f"the gaps there run from {least} to {most}"
+        return f"{verdict}: {gaps} points. {opening}"
 
     def figures(name: str) -> str:
-        result = reached[name].result
-        flips = f"{counted(result.stop.flips, 'label')} ({percent(result.stop.flips / result.ranking.total)})"
-        if name not in unseen:
-            return f"{flips}, and was not checked on unseen rows"
-        return f"{flips}, and leaves a gap of {words.gap(unseen[name].gap)} points on unseen rows"
+        result, after = reached[name].result, unseen[name]
+        return (
+            f"{counted(result.stop.flips, 'label')} ({percent(result.stop.flips / result.ranking.total)}), "
+            f"and leaves a gap of {words.gap(after.gap)} points at {percent(after.accuracy)} accuracy"
+        )
 
-    shortest = min(reached, key=lambda name: reached[name].result.stop.flips)
-    if not unseen:
-        return f"{opening} The fewest flips are those of {shortest}, which changes {figures(shortest)}."
-    goal = Goal.of(words.options)
-    best = min(
-        unseen, key=lambda name: ((True, None, False).index(holds[name]), goal.unfairness(unseen[name]))
-    )
-    lead = {
-        True: f"{best} does best on unseen rows, where it holds.",
-        None: f"Too few rows were unseen to confirm any, though {best} does best on them.",
-        False: f"None holds on unseen rows, though {best} comes closest.",
-    }[holds[best]]
-    has_fewer = reached[shortest].result.stop.flips < reached[best].result.stop.flips
-    other = f" {shortest} changes only {figures(shortest)}." * has_fewer
+    shortest = min(confirmed, key=lambda name: reached[name].result.stop.flips)
+    best = max([shortest, *confirmed], key=lambda name: unseen[name].accuracy)
+    lead = f"{best} is the only one that holds on unseen rows."
+    if len(confirmed) > 1:
+        lead = f"Of the {len(confirmed)} that hold on unseen rows, {best} is the most accurate there."
+    other = f" {shortest} changes only {figures(shortest)}." * (shortest != best)
     return f"{lead} It changes {figures(best)}.{other} {opening}"

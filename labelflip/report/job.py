@@ -13,6 +13,7 @@ from labelflip.report.words import Words
 from labelflip.results import Result
 
 LISTED_ROWS = 15
+CORRECTED_LINK = "Corrected table"
 
 
 def job_report(
@@ -39,6 +40,7 @@ def job_report(
         model=result.model,
         method=METHODS[options.method].title,
         answer=job_answer(result, options),
+        withheld=() if stop.reached else (CORRECTED_LINK,),  # It has no default number of flips.
         caveats=caveats(result),
         decision=decide(result, options, words),
         chosen_on=evidence[0].name,

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from labelflip.fairness.goal import Goal
 from labelflip.fairness.metrics import RATES
 from labelflip.findings.conclusion import conclude
+from labelflip.findings.notices import could_be_chance
 from labelflip.options import RankOptions
 from labelflip.report.answer import job_before_and_after
 from labelflip.report.words import Words, counted, percent
@@ -44,7 +45,7 @@ def decide(result: Result, options: RankOptions, words: Words) -> Decision:
     before, after = percent(last.before.accuracy), percent(last.after.accuracy)
     change = last.after.accuracy - last.before.accuracy
     cost = (
-        f"No accuracy: on {last.name} it stays at {after}."
+        f"Accuracy stays at {after} on {last.name}."
         if before == after
         else f"On {last.name}, accuracy {'falls' if change < 0 else 'rises'} from {before} to {after}, "
         f"by {points(abs(change), signed=False)} points."
@@ -55,7 +56,7 @@ def decide(result: Result, options: RankOptions, words: Words) -> Decision:
     answers = {
         "Who is worse off?": who_is_worse_off(result.baseline.validation, words),
         "Whose labels change?": whose_labels(result.flipped, result.ranking.total, words),
-        "Does it hold on unseen rows?": verdict + conclusion.message,
+        "Does it hold on unseen rows?": verdict + conclusion.message + _about_ratio(result, last.after),
         "What does it cost?": " ".join([cost, *costs[:1]]),
         "What next?": _next_step(result, conclusion.holds, is_checked=last.held_out),
     }
@@ -63,35 +64,45 @@ def decide(result: Result, options: RankOptions, words: Words) -> Decision:
 
 
 def who_is_worse_off(figures: Figures, words: Words) -> str:
-    """The lowest and the highest group, in the rate where they are furthest apart."""
-    if not (
-        ends := {
-            rate: found for rate in RATES[words.options.metric] if (found := words.ends(figures, rate.name))
-        }
-    ):
+    """The lowest and the highest group in each of the metric's rates."""
+    rates = RATES[words.options.metric]
+    if not (ends := {rate: found for rate in rates if (found := words.ends(figures, rate.name))}):
         return "That cannot be said: fewer than two groups have rows to take the rate over."
-    rate = max(ends, key=lambda rate: ends[rate][1][1] - ends[rate][0][1])
-    (lowest, least), (highest, most) = ends[rate]
-    low, high = (
-        f"{words.group(name)} ({counted(words.groups[name].rows, 'row')})" for name in (lowest, highest)
-    )
-    if not words.two_sided:
-        low, high = f"{low}, the lowest group,", f"{high}, the highest"
-    comparison = f"the {words.rate(rate.name)} is {percent(least)} for {low} and {percent(most)} for {high}."
+
+    def share(group: str, value: float, place: str) -> str:
+        remarks = [place] * (not words.two_sided) + [f"{counted(words.groups[group].rows, 'row')} in all"]
+        return f"{percent(value)} for {words.group(group)} ({', '.join(remarks)})"
+
+    comparisons = [
+        f"the {words.rate(rate.name)} is {share(*low, 'the lowest')} and {share(*high, 'the highest')}"
+        for rate, (low, high) in ends.items()
+    ]
+    widest = max(high[1] - low[1] for low, high in ends.values())
+    # A second rate names a group only if its gap is of a like size.
+    behind = dict.fromkeys(low[0] for low, high in ends.values() if high[1] - low[1] >= widest / 2)
     if Goal.of(words.options).is_met(figures):
-        opening = f"No group, by more than {words.goal} allows."
-    elif not rate.lower_is_worse:
+        opening = f"No group is behind by enough to break {words.goal}."
+    elif not rates[0].lower_is_worse:
         opening = "The model’s favourable decisions are less often right in one group."  # noqa: RUF001
     else:
-        name = words.group(lowest) if words.two_sided else f"{words.group_columns} “{words.group(lowest)}”"
-        opening = f"Rows with {name}."
-    doubt = figures.gap_interval and figures.gap_interval[0] <= 0 <= figures.gap_interval[1]
+        names = " and, in another way, rows with ".join(_members(name, words) for name in behind)
+        opening = f"Rows with {names}."
     left_out = [words.group(name) for name in words.groups if words.is_left_out(name)]
     return (
-        f"{opening} With the labels as they were, {comparison}"
-        + " A gap of that size could be chance." * bool(doubt)
+        f"{opening} With the labels as they were, {'; and '.join(comparisons)}."
+        + " A gap of that size could be chance." * could_be_chance(figures, words.options)
         + f" Too small to compare, and left out: {listing_of(left_out)}." * bool(left_out)
     )
+
+
+def _members(group: str, words: Words) -> str:
+    if not words.two_sided:
+        return f"{words.group_columns} “{words.group(group)}”"
+    sides = words.options.group
+    is_listed = isinstance(
+        sides.protected or sides.privileged if group == "protected" else sides.privileged, list
+    )
+    return words.group(group) + ", taken together" * (is_listed and len(words.groups[group].values) > 1)
 
 
 def whose_labels(flipped: list[FlipCounts], total: int, words: Words) -> str:
@@ -118,12 +129,21 @@ def four_fifths(figures: Figures) -> str:
     """How the ratio of selection rates stands to the rule, which applies in both directions."""
     if (ratio := figures.disparate_impact) is None:
         return "cannot be told"
-    low, high = figures.disparate_impact_interval or (ratio, ratio)
+    if figures.disparate_impact_interval is None:
+        return "met, but unconfirmed" if FOUR_FIFTHS <= ratio <= 1 / FOUR_FIFTHS else "not met"
+    low, high = figures.disparate_impact_interval
     if high < FOUR_FIFTHS or low > 1 / FOUR_FIFTHS:
         return "not met"
     if low >= FOUR_FIFTHS and high <= 1 / FOUR_FIFTHS:
         return "met"
     return "too close to tell"
+
+
+def _about_ratio(result: Result, after: Figures) -> str:
+    """Where rates are low, a gap of a point or two can be a ratio of a half."""
+    if not result.stop.reached or four_fifths(after) != "not met":
+        return ""
+    return f" The four-fifths rule is not met: the ratio of selection rates is {after.disparate_impact:.2f}."
 
 
 def _next_step(result: Result, holds: bool | None, *, is_checked: bool) -> str:

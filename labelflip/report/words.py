@@ -120,6 +120,8 @@ class Words:
         side = group.privileged if name == "privileged" or is_the_rest else group.protected
         if isinstance(side, Cut):
             return f"{self.group_columns} {_in_cut(side, is_the_rest=is_the_rest)}"
+        if is_the_rest and len(self.groups[name].values) > _LISTED_VALUES:
+            return f"{self.group_columns} other than {_any_of(self.groups['privileged'].values)}"
         return f"{self.group_columns} {_any_of(self.groups[name].values)}"
 
     def rate(self, name: str) -> str:

@@ -23,23 +23,27 @@ def test_draw_gaps_draws_each_trajectory_against_the_fraction_flipped(runs):
         assert line.get_xydata().tolist() == expected
 
 
-def test_the_answer_leads_with_the_ranking_that_does_best_on_unseen_rows(runs):
-    def with_unseen_gap(run, flips, gap):
-        fields = run.result.model_dump(exclude={"conclusion"})
+def test_the_answer_names_only_rankings_that_hold_on_unseen_rows(runs):
+    def unseen(method, flips, gap, accuracy, holds):
+        fields = runs[method].result.model_dump() | {"conclusion": {"holds": holds, "message": ""}}
         fields["stop"] |= {"flips": flips, "reached": True}
-        fields["holdout"]["stop"]["test"] |= {"gap": gap, "gap_interval": (gap - 0.3, gap + 0.3)}
-        return replace(run, result=run.result.model_validate(fields))
+        fields["holdout"]["stop"]["test"] |= {"gap": gap, "accuracy": accuracy}
+        return replace(runs[method], result=runs[method].result.model_validate(fields))
 
-    page = Page(
-        comparison_report(
-            [with_unseen_gap(runs["imp_if"], 10, -0.2), with_unseen_gap(runs["random"], 90, 0.03)]
-        )
+    def answer(holds):
+        compared = [
+            unseen("imp_if", 10, -0.2, 0.8, False),
+            unseen("random", 50, 0.03, 0.6, holds),
+            unseen("entropy", 90, 0.04, 0.7, holds),
+        ]
+        return Page(comparison_report(compared)).answer
+
+    assert answer(None).startswith(
+        "Too few rows were unseen to confirm any: the gaps there run from 3.0 to 20.0"
     )
-    assert page.answer.startswith("Too few rows were unseen to confirm any, though Random does best on them.")
-    assert (
-        "Imp-IF changes only 10 labels (0.5%), and leaves a gap of \N{MINUS SIGN}20.0 points" in page.answer
-    )
-    assert "also differ" not in page.text
+    assert answer(True).startswith("Of the 2 that hold on unseen rows, Entropy is the most accurate there.")
+    assert "Random changes only 50 labels" in answer(True)
+    assert "Imp-IF" not in answer(True) + answer(None)
 
 
 def test_runs_of_one_method_are_told_apart(runs):

@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import get_args
 
 import matplotlib
+import numpy as np
 import polars as pl
 import pytest
 
@@ -72,7 +73,7 @@ def test_the_opening_answers_a_readers_questions_from_the_figures(plain):
     before, after = result.holdout.baseline.test.accuracy, result.holdout.stop.test.accuracy
     for words in (
         "Who is worse off? Rows with gender “female”.",
-        f"{rates['protected']:.1%} for gender “female” ({women:,} rows) and {rates['privileged']:.1%}",
+        f"{rates['protected']:.1%} for gender “female” ({women:,} rows in all) and {rates['privileged']:.1%}",
         f"Whose labels change? {result.stop.flips} of 2,000",
         f"accuracy falls from {before:.1%} to {after:.1%}",
         result.conclusion.message,
@@ -99,10 +100,28 @@ def test_many_groups_are_named_counted_and_marked():
     run, page = ranked(table.drop("index"), group={"column": "gender"}, metric="equalized_odds")
     assert run.result.left_out_groups == ["x"]
     assert re.search(
-        r"for female \(\d+ rows\), the lowest group, and \S+ for male \(\S+ rows\), the highest", page.text
+        r"for female \(the lowest, \d+ rows in all\) and \S+ for male \(the highest, ", page.text
     )
     assert "x (12 rows in all, left out of the gap)" in page.text
     assert "Two rates are compared. The first is" in page.text
+
+
+def test_two_sure_gaps_of_opposite_sign_are_not_called_chance():
+    random = np.random.default_rng(1)
+    is_man, y = random.random((2, 6_000)) < 0.5
+    x = (2 * y - 1) * np.where(is_man, 1.2, 0.3) + random.normal(size=len(y))
+    table = pl.DataFrame(
+        {"x": x, "gender": np.where(is_man, "male", "female"), "approved": np.where(y, "yes", "no")}
+    )
+    run, page = ranked(table, id_column=None, metric="equalized_odds", method="entropy", holdout=0)
+    assert "and, in another way, rows with" in page.text
+    assert "could be chance" not in page.text
+    assert not {"gap_not_significant", "privileged_worse_off"} & {each.code for each in run.result.notices}
+
+
+def test_a_ratio_that_breaks_the_four_fifths_rule_is_in_the_opening():
+    _, page = ranked(tolerance=0.5)
+    assert "The four-fifths rule is not met" in page.text[: page.text.index("In figures")]
 
 
 def test_an_auditor_gets_the_ratio_with_its_interval(plain):

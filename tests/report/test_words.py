@@ -23,7 +23,7 @@ def test_a_small_share_is_not_shown_as_none():
         ({"privileged": {"ge": 45}}, "age ≥ 45", "age < 45"),
         ({"privileged": {"le": 1234567.5}}, "age ≤ 1234567.5", "age > 1234567.5"),
         ({"privileged": {"gt": 60}, "protected": {"lt": 25}}, "age > 60", "age < 25"),
-        ({"privileged": [1]}, "age “1”", "age “2”, “3”, “4”, “5” or others"),
+        ({"privileged": [1]}, "age “1”", "age other than “1”"),
     ],
 )
 def test_each_side_is_named_by_its_values(sides, privileged, protected):

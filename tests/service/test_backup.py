@@ -67,6 +67,8 @@ def test_what_is_deleted_during_a_backup_is_not_in_it(tmp_path, running, monkeyp
 
 def test_a_backup_before_an_upgrade_migrates_nothing(tmp_path):
     shutil.copytree(SAMPLES[0], tmp_path / "data")
+    (tmp_path / "disk").mkdir()
+    (tmp_path / "copy").symlink_to("disk")  # Like a mount point, it cannot be replaced.
     assert back_up(tmp_path / "data", tmp_path / "copy").returncode == 0
     for folder in ("data", "copy"):
         with closing(sqlite3.connect(tmp_path / folder / "labelflip.db")) as database:

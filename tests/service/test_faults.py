@@ -311,7 +311,7 @@ def test_a_full_disk_gives_507_and_harms_nothing(tmp_path, running):
     disk = tmp_path / "data"
     disk.mkdir()
     script = """
-        mount -t tmpfs -o size=20m none "$0" && "$@" || exit
+        mount -t tmpfs -o size=40m none "$0" && "$@" || exit
         cat /dev/zero >>"$0/filler" 2>/dev/null
         exec "$@"
     """
@@ -325,10 +325,11 @@ def test_a_full_disk_gives_507_and_harms_nothing(tmp_path, running):
     dataset_id, spare_id = client.upload(table), client.upload(table)
     job = client.run(dataset_id)
     expected = answer(client, job)
-    created = client.post("/v1/reviews", json={"dataset_id": dataset_id, **EXAMPLE_REQUEST})
+    long_id = client.upload(example_table(ENDLESS_ROWS))
+    created = client.post("/v1/reviews", json={"dataset_id": long_id, **EXAMPLE_REQUEST, "aim": "parity"})
     review = f"/v1/reviews/{expect(created, 201)['id']}"
-    batch = expect(client.post(f"{review}/batches", json={}), 201)
-    endless_id = start_job(client, client.upload(example_table(ENDLESS_ROWS)))
+    batch = expect(client.post(f"{review}/batches", json={"size": 70_000}), 201)  # More than the reserve.
+    endless_id = start_job(client, long_id)
 
     inside = Path(f"/proc/{api.pid}/root") / disk.relative_to("/")
     for room in (100_000, 0):

@@ -144,11 +144,19 @@ def test_a_cut_is_chosen_and_a_job_cancelled(keyed, signed_in):
         "group": table.columns.index("age"),
         "favorable": '"yes"',
     }
-    job = signed_in.post(page, data=form | {"privileged_comparison": "gt", "privileged_limit": "40"}).headers[
-        "location"
-    ]
+    job = signed_in.post(
+        page,
+        data=form
+        | {
+            "privileged_comparison": "gt",
+            "privileged_limit": "40",
+            "exclude": table.columns.index("income"),
+            "more": '{"exclude": ["housing"]}',
+        },
+    ).headers["location"]
     with Client(keyed.url, KEY) as client:
-        assert client.job(job.rpartition("/")[2])["request"]["group"]["privileged"]["gt"] == 40
+        asked = client.job(job.rpartition("/")[2])["request"]
+        assert (asked["group"]["privileged"]["gt"], asked["exclude"]) == (40, ["income", "housing"])
         job_id = expect(client.submit(client.upload(example_table(ENDLESS_ROWS)), **ENDLESS), 202)["id"]
     assert "The job was cancelled" in signed_in.post(f"/jobs/{job_id}/cancel", follow_redirects=True).text
 
@@ -174,7 +182,7 @@ def test_another_site_can_link_to_a_page_but_not_read_or_frame_it(signed_in):
         ).status_code
 
     assert [status(destination) for destination in ("document", "iframe", "empty")] == [200, 403, 403]
-    assert "frame-ancestors 'none'" in signed_in.get("/").headers["content-security-policy"]
+    assert {signed_in.get(path).headers["x-frame-options"] for path in ("/", "/docs")} == {"DENY"}
 
 
 @pytest.mark.parametrize("wanted", ["//other.example", "/\\other.example", "https://other.example", "/\t/x"])

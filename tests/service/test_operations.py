@@ -136,6 +136,8 @@ def test_retention_deletes_old_data_and_readiness_sees_a_lost_folder(tmp_path, r
         ("serve", {"max_rows": "many"}, "LABELFLIP_MAX_ROWS"),
         ("serve", {"redis_url": "redis:6379"}, "REDIS_URL: give an address such as redis://"),
         ("worker", {"redis_url": "redis://host:port"}, "REDIS_URL"),
+        ("serve", {"redis_url": "redis://127.0.0.1:1?foo=1"}, "REDIS_URL"),
+        ("serve", {"database_url": "sqlite://"}, "DATABASE_URL"),
         ("serve", {"max_job_seconds": "1e12"}, "MAX_JOB_SECONDS"),
         ("serve", {"lease_seconds": "nan"}, "LEASE_SECONDS"),
         ("serve", {"storage_url": "nosuch://bucket"}, "STORAGE_URL"),

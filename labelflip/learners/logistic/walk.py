@@ -12,7 +12,7 @@ from labelflip.learners.logistic.solver import CONVERGED, Fit, move, problems_pe
 
 # Once this share of the labels has been flipped since the last Hessian, a new one saves more than it costs.
 # Wider blocks pay on a small table, where the cost is mostly Python's, and on a wide one. The shares affect
-# only the time, which `benchmarks.speed imp_if shapes` shows.
+# only the time, which `benchmarks.speed imp_if` shows.
 _REACH, _LONG_REACH, _DENSE_REACH = 0.012, 0.08, 0.2
 # On a wide or long table, this tolerance leaves the soft gap within 1e-5 and spares half the passes. Counts
 # only a few flips apart, as when the stop is settled, are still solved in full.

@@ -41,6 +41,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     worker.set_defaults(run=partial(_run_server, is_worker=True))
 
     arguments = parser.parse_args(argv)
+    if not 0 <= getattr(arguments, "port", 0) < 2**16:
+        serve.error("a port is a number up to 65535")
     return int(arguments.run(arguments))
 
 

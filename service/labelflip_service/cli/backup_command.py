@@ -20,8 +20,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 @one_line_errors
 def run(arguments: argparse.Namespace) -> int:
     """Makes the backup, and gives the exit status."""
-    import sqlite3
-
     from labelflip_worker.settings import load_settings
     from labelflip_worker.store.backup import back_up
 
@@ -29,7 +27,5 @@ def run(arguments: argparse.Namespace) -> int:
         files = back_up(load_settings(), arguments.folder)
     except LabelflipError as error:
         return fail(error.message)
-    except sqlite3.Error as error:
-        return fail(f"No backup was made: {error}")
     say(f"Backed up the database and {files:,} files to {arguments.folder}")
     return 0

@@ -91,7 +91,7 @@ def describe(error: Exception) -> Problem:
             return _describe(422, "not_json", "Send the body as JSON, with `Content-Type: application/json`.")
         case RequestValidationError():
             fields = [_field_error(item) for item in error.errors()[:MAX_LISTED_FIELDS]]
-            detail = "; ".join(f"{item.field}: {item.message}" for item in fields)
+            detail = "; ".join(f"{item.field}: {item.message}".removeprefix(": ") for item in fields)
             return _describe(422, "invalid_request", detail, fields=fields)
         case ClientDisconnect():
             return _describe(400, "broken_off", "The connection closed before the whole body had arrived.")

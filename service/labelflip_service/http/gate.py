@@ -42,6 +42,7 @@ class Gate:
                 headers = MutableHeaders(scope=message)
                 headers["X-Request-ID"] = request_id
                 headers["X-Content-Type-Options"] = "nosniff"
+                headers["X-Frame-Options"] = "DENY"  # A signed-in browser can act through /docs too.
                 if status == 204:  # FastAPI calls even an absent body JSON.
                     del headers["Content-Type"]
                 if not _is_public(scope["path"]) or scope["path"] == SIGN_IN:

@@ -15,6 +15,7 @@ class FormWithFile:
         self.fields: dict[str, bytearray] = {}
         self.file_name: str | None = None
         self.has_file = self._has_ended = False
+        self._parts = 0
         self._header, self._disposition = bytearray(), b""
         self._part = self._file = bytearray()  # where the current part's bytes go, and the file's latest
 
@@ -52,7 +53,8 @@ class FormWithFile:
     def _on_headers_finished(self) -> None:
         (_, parameters), self._disposition = parse_options_header(self._disposition), b""
         name = parameters.get(b"name", b"").decode(errors="replace")
-        if (name == "file" and self.has_file) or len(self.fields) >= MAX_FIELDS:
+        self._parts += 1
+        if (name == "file" and self.has_file) or self._parts > MAX_FIELDS + 1:
             raise _malformed(f"It may hold one file and {MAX_FIELDS} other fields")
         if name == "file":
             self.has_file, self._part = True, self._file

@@ -11,6 +11,8 @@ from pydantic_core import from_json
 from labelflip_service.http.errors import HttpError, documented
 from labelflip_service.http.service import Service
 
+LARGE_BODY_BYTES = 2**17
+
 
 async def _service(request: Request) -> Service:
     service: Service = request.app.state.service
@@ -39,7 +41,12 @@ class _StrictJsonRoute(APIRoute):
         handle = super().get_route_handler()
 
         async def handle_strictly(request: Request) -> Response:
-            return await handle(_StrictJsonRequest(request.scope, request.receive))
+            request = _StrictJsonRequest(request.scope, request.receive)
+            if self.body_field is None or len(await request.body()) < LARGE_BODY_BYTES:
+                return await handle(request)
+            # Once parsed it takes fifty times its size, and this process's time, so a tenant's go one by one.
+            async with request.app.state.service.large_bodies[request.state.tenant]:
+                return await handle(request)
 
         return handle_strictly
 

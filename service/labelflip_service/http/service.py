@@ -1,5 +1,6 @@
 """The running parts of one API process."""
 
+import asyncio
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -37,6 +38,7 @@ class Service:
     metrics: Metrics
     shutdown: Shutdown
     scratch: Path
+    large_bodies: dict[str, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
     _turns: dict[str, CapacityLimiter] = field(
         default_factory=lambda: defaultdict(lambda: CapacityLimiter(2))
     )

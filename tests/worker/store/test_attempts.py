@@ -77,6 +77,14 @@ def test_tenants_take_turns_and_each_goes_oldest_first(store):
     assert order == [greedy[0], other[0], greedy[1], other[1], *greedy[2:]]
 
 
+def test_a_small_job_run_beside_another_costs_no_turn(store):
+    for name, is_small in (("a", False), ("a", False), ("b", False), ("b", True)):
+        add_job(store, tenant=name, is_small=is_small)
+    for turn in (take_turn(store), take_turn(store, small_unless_of=["a"])):
+        attempts.publish(store, turn.attempt, "{}", "{}")
+    assert take_turn(store).tenant == "b"
+
+
 def test_a_free_worker_goes_to_the_tenant_with_fewer_long_jobs_running(store):
     for name in "aabb":
         add_job(store, tenant=name)

@@ -177,13 +177,13 @@ def _serve(pipe: Connection, scratch: Path, log_level: str, niceness: int) -> No
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group; the parent decides.
     os.nice(niceness)
     configure_logging(log_level)
-    with suppress(OSError):  # On a full disk, work that needs no temporary file can still be done.
-        scratch.mkdir(exist_ok=True)
     tempfile.tempdir = str(scratch)
     threading.Thread(target=_die_with_parent, daemon=True).start()
     with suppress(EOFError, ConnectionError):
         while True:
             task, reports_progress, log_fields = pipe.recv()
+            with suppress(OSError):  # On a full disk, work that needs no temporary file can still be done.
+                scratch.mkdir(exist_ok=True)
             with logging_with(**log_fields):
                 reply = _perform(partial(task, progress=_progress_sender(pipe)) if reports_progress else task)
             peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

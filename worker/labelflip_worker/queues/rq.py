@@ -14,6 +14,7 @@ from rq.exceptions import StopRequested
 from rq.job import Job
 from rq.serializers import JSONSerializer
 
+from labelflip_worker.errors import SetupError
 from labelflip_worker.processes.run_job import Shutdown
 
 QUEUE_NAME = "labelflip"  # A worker on a single queue takes an entry atomically.
@@ -33,7 +34,13 @@ def _connect(url: str) -> Redis:
 
 class RedisQueue:
     def __init__(self, url: str) -> None:
-        self._queue = Queue(QUEUE_NAME, connection=_connect(url), serializer=JSONSerializer)
+        try:
+            (connection := _connect(url)).connection_pool.make_connection()  # This only checks the options.
+        except (ValueError, TypeError):
+            raise SetupError(
+                "bad_settings", "LABELFLIP_REDIS_URL has an option that Redis does not take."
+            ) from None
+        self._queue = Queue(QUEUE_NAME, connection=connection, serializer=JSONSerializer)
 
     def put(self, job_id: str) -> None:
         # Each entry has an id of its own, so the end of one attempt cannot delete the entry for the next.

@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 
 from sqlalchemy import URL
-from sqlalchemy.exc import ArgumentError, OperationalError
+from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from labelflip_worker.errors import SetupError
 from labelflip_worker.settings import Settings
@@ -27,7 +27,7 @@ def open_store(settings: Settings) -> Iterator[Store]:
     """Creates the store, or brings it up to date."""
     folder = settings.data_dir.absolute()
     with ExitStack() as stack:
-        try:
+        with reporting_faults("The store cannot be opened"):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             make_room_to_start(folder)
             (files := files_of(settings)).prepare()
@@ -37,18 +37,25 @@ def open_store(settings: Settings) -> Iterator[Store]:
                 with suppress(FileExistsError):
                     database.path.touch(mode=0o600, exist_ok=False)
             database.migrate()
-        except ImportError as error:
-            raise SetupError(
-                "missing_extra", f"PostgreSQL and S3 need labelflip[cluster] installed: {error}"
-            ) from error
-        except (OSError, OperationalError, sqlite3.Error) as error:
-            cause = str(getattr(error, "orig", error)).partition("\n")[0]
-            raise SetupError("store_unavailable", f"The store cannot be opened: {cause}") from error
-        except (ValueError, ArgumentError):  # The message may quote a password.
-            raise SetupError(
-                "bad_settings", "LABELFLIP_DATABASE_URL or LABELFLIP_STORAGE_URL is not a usable address."
-            ) from None
         yield Store(database, files, settings)
+
+
+@contextmanager
+def reporting_faults(outcome: str) -> Iterator[None]:
+    """Turns what a wrong address or a failing store raises into a SetupError of one line."""
+    try:
+        yield
+    except ImportError as error:
+        raise SetupError(
+            "missing_extra", f"PostgreSQL and S3 need labelflip[cluster] installed: {error}"
+        ) from error
+    except (OSError, DBAPIError, sqlite3.Error) as error:
+        cause = str(getattr(error, "orig", error)).partition("\n")[0]
+        raise SetupError("store_unavailable", f"{outcome}: {cause}") from error
+    except (ValueError, ArgumentError):  # The message may quote a password.
+        raise SetupError(
+            "bad_settings", "LABELFLIP_DATABASE_URL or LABELFLIP_STORAGE_URL is not a usable address."
+        ) from None
 
 
 def files_of(settings: Settings) -> Files:

@@ -43,8 +43,8 @@ def started(store: Store) -> dict[str, Any]:
     return {"status": "running", "stage": "starting", "fraction": 0.0, **times}
 
 
-def claim(store: Store, job_id: str) -> tuple[Attempt, JobRequest] | None:
-    """Starts the next attempt, but only at a queued job, so a queue may deliver an id many times."""
+def claim(store: Store, job_id: str, *, is_turn: bool = True) -> tuple[Attempt, JobRequest] | None:
+    """Starts the next attempt, but only at a queued job, so several workers may try for one."""
     start = (
         update(jobs)
         .where(jobs.c.id == job_id, jobs.c.status == "queued")

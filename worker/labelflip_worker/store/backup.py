@@ -12,7 +12,7 @@ from sqlalchemy import URL, Connection, Table, delete, select, update
 from labelflip.errors import NotFoundError
 from labelflip_worker.errors import SetupError
 from labelflip_worker.settings import Settings
-from labelflip_worker.store import database_url, files_of
+from labelflip_worker.store import database_url, files_of, reporting_faults
 from labelflip_worker.store.attempts import QUEUED
 from labelflip_worker.store.database import Database
 from labelflip_worker.store.deletion import delete_dataset_records, delete_job_records
@@ -22,19 +22,20 @@ from labelflip_worker.store.sqlite_file import WAIT_SECONDS
 
 
 def back_up(settings: Settings, target: Path) -> int:
-    """Makes the folder `target`, whole or not at all, and counts its files. The source is not migrated."""
+    """Fills the folder `target`, or leaves it empty, and counts its files. The source is not migrated."""
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise SetupError("backup_exists", f"{target} is not empty. Name a new folder for each backup.")
-    with closing(Database(database_url(settings))) as live:
+    with reporting_faults("No backup was made"), closing(Database(database_url(settings))) as live:
         if live.path is None:
             raise SetupError(
                 "not_sqlite", "This backs up SQLite. For PostgreSQL, run pg_dump and then copy the files."
             )
         if not live.path.is_file():
             raise SetupError("no_store", f"There is no database at {live.path}. Set LABELFLIP_DATA_DIR.")
-        target.absolute().parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=".labelflip-backup-", dir=target.absolute().parent) as temporary:
-            (folder := Path(temporary, "data")).mkdir(mode=0o700)
+        target.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # Inside the target, which may be a mount point on another disk.
+        with TemporaryDirectory(prefix=".unfinished-", dir=target.absolute()) as temporary:
+            folder = Path(temporary)
             (copy := folder / "labelflip.db").touch(mode=0o600)
             # SQLite's own backup starts again at every write, and a running job writes four times a second.
             with closing(sqlite3.connect(live.path, WAIT_SECONDS)) as source:
@@ -46,7 +47,8 @@ def back_up(settings: Settings, target: Path) -> int:
             if settings.key_file.exists():
                 shutil.copy(settings.key_file, folder)
             os.sync()
-            folder.replace(target)
+            for path in sorted(folder.iterdir(), key=lambda path: path == copy):  # The database comes last.
+                path.rename(target / path.name)
     return count
 
 

@@ -34,6 +34,8 @@ class Database:
         if url.drivername in ("postgres", "postgresql"):
             url = url.set(drivername="postgresql+psycopg")
         backend = url.get_backend_name()
+        if backend == "sqlite" and url.database in (None, "", ":memory:"):
+            raise ValueError("SQLite needs a file.")
         self.path = Path(url.database or "").absolute() if backend == "sqlite" else None
         self.engine = create_engine(
             url,
@@ -65,9 +67,10 @@ class Database:
     def write(self) -> Iterator[Connection]:
         """A transaction that is on disk when the block ends."""
         with self.engine.begin() as connection:
-            # In SQLite, one that starts as a reader fails, rather than waits, when it comes to write.
-            start = "BEGIN IMMEDIATE" if self.path else _TIMEOUTS.format(FROZEN_SECONDS, 2 * FROZEN_SECONDS)
-            connection.exec_driver_sql(start).close()
+            if self.path:
+                sqlite_file.begin(connection)
+            else:
+                connection.exec_driver_sql(_TIMEOUTS.format(FROZEN_SECONDS, 2 * FROZEN_SECONDS)).close()
             yield connection
 
     def upsert(self, table: Table) -> sqlite.Insert | postgresql.Insert:

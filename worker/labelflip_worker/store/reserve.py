@@ -10,6 +10,7 @@ from sqlalchemy.exc import DBAPIError
 
 from labelflip_worker.errors import StorageFullError, public_error
 from labelflip_worker.scratch import locked
+from labelflip_worker.store.sqlite_file import is_short_of_room
 
 T = TypeVar("T")
 
@@ -36,9 +37,10 @@ def using_reserve(data_dir: Path, transaction: Callable[[], T]) -> T:
     except DBAPIError as error:
         if not isinstance(public_error(error), StorageFullError):
             raise
+    token = is_short_of_room.set(True)
     try:
         with locked(data_dir):
             (data_dir / RESERVE_FILE).unlink(missing_ok=True)
             return transaction()
     finally:
-        fill_reserve(data_dir)
+        is_short_of_room.reset(token)

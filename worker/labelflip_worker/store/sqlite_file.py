@@ -3,7 +3,10 @@
 import sqlite3
 import time
 from contextlib import closing, suppress
+from contextvars import ContextVar
 from pathlib import Path
+
+from sqlalchemy import Connection, text
 
 from labelflip_worker.logs import log
 
@@ -12,10 +15,20 @@ _INCREMENTAL = 2
 _PAGES_A_STEP = 256
 _BRIEF_SECONDS = 0.05
 
+is_short_of_room = ContextVar("is_short_of_room", default=False)
+
 
 def configure(connection: sqlite3.Connection, _: object = None) -> None:
     """What every connection needs."""
     connection.executescript("PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON; PRAGMA synchronous = FULL")
+
+
+def begin(connection: Connection) -> None:
+    """Takes the write lock at once: a transaction that starts as a reader cannot wait for it later."""
+    # Overwriting freed pages needs as much room as they take. Cutting them off the file erases them too.
+    is_frugal = is_short_of_room.get() and connection.scalar(text("PRAGMA auto_vacuum")) == _INCREMENTAL
+    connection.exec_driver_sql(f"PRAGMA secure_delete = {'FAST' if is_frugal else 'ON'}").close()
+    connection.exec_driver_sql("BEGIN IMMEDIATE")
 
 
 def prepare(path: Path) -> None:

@@ -21,7 +21,7 @@ class Turn:
 def take_turn(store: Store, *, small_unless_of: Collection[str] | None = None) -> Turn | None:
     """Claims a job of the tenant with the fewest long jobs running or, of equals, the longest without a turn.
 
-    With `small_unless_of`, it claims only a small job, and none of those tenants'.
+    With `small_unless_of`, it claims only a small job, and none of those tenants'. That uses up no turn.
     """
     waiting = [jobs.c.status == "queued"]
     if small_unless_of is not None:
@@ -41,5 +41,5 @@ def take_turn(store: Store, *, small_unless_of: Collection[str] | None = None) -
                 return None
             oldest = select(jobs.c.id).where(*waiting, jobs.c.tenant == tenant).order_by(jobs.c.created_at)
             job_id = connection.scalar(oldest.limit(1))
-        if job_id and (claimed := attempts.claim(store, job_id)):  # Otherwise another worker was first.
+        if job_id and (claimed := attempts.claim(store, job_id, is_turn=small_unless_of is None)):
             return Turn(tenant, *claimed)

@@ -3,6 +3,8 @@
 import json
 import time
 from collections.abc import Callable
+from itertools import count
+from math import inf
 from pathlib import Path
 from typing import TypeVar
 
@@ -15,6 +17,7 @@ from labelflip.review.label_studio import predictions_json
 from labelflip.tables.write import write_table
 from labelflip.wire import JobRequest, TableQuery
 from labelflip_worker.errors import OutageError, TimeLimitError, too_much_memory
+from labelflip_worker.logs import log
 from labelflip_worker.settings import ServiceLimits
 from labelflip_worker.store.files import Files
 from labelflip_worker.store.rankings import read_ranking, save_ranking
@@ -24,6 +27,7 @@ T = TypeVar("T")
 
 WAITING_FOR_STORAGE = "waiting_for_storage"
 RETRY_SECONDS = 1
+_LOADING_SECONDS = 30  # Then the job is queued again, in case only this worker cannot reach the store.
 
 
 def check_job(files: Files, request: JobRequest, limits: ServiceLimits) -> Size:
@@ -51,23 +55,26 @@ def compute_job(
     If it `waits`, an outage of the file store only holds it up.
     """
 
-    def patiently(stage: str, fraction: float, step: Callable[[], T]) -> T:
-        while True:
+    def patiently(stage: str, fraction: float, step: Callable[[], T], seconds: float) -> T:
+        deadline = time.monotonic() + seconds if waits else 0
+        for tries in count():
             try:
                 value = step()
+                break
             except OutageError:
-                if not waits:
+                if time.monotonic() > deadline:
                     raise
+                if not tries:
+                    log.warning("waiting for the file store")
                 progress(WAITING_FOR_STORAGE, fraction)
                 time.sleep(RETRY_SECONDS)
-            else:
-                progress(stage, fraction)
-                return value
+        progress(stage, fraction)
+        return value
 
     progress("loading", 0.0)
-    problem = patiently("loading", 0.0, lambda: stored_problem(files, request, limits))
+    problem = patiently("loading", 0.0, lambda: stored_problem(files, request, limits), _LOADING_SECONDS)
     result, ranking = run_ranking(problem.checked(), request, progress)
-    patiently("saving", 1.0, lambda: save_ranking(files, ranking_name, ranking))
+    patiently("saving", 1.0, lambda: save_ranking(files, ranking_name, ranking), inf)
     return result.model_dump_json(), json.dumps(software_versions())
 
 

@@ -42,12 +42,14 @@ def problem_fields(form: FormData, columns: Sequence[ColumnInfo]) -> dict[str, A
 
     def side(name: str) -> object:
         if limit := form.get(f"{name}_limit"):
+            if name in form:
+                raise HttpError(422, "values_and_limit", "Either tick values or give a limit, not both.")
             return {form.get(f"{name}_comparison"): limit}
         return [_parsed(value) for value in form.getlist(name)] or None
 
     if (favorable := side("favorable")) is None:
         raise HttpError(422, "no_favorable", "Choose which of the label's values is the good outcome.")
-    fields = {
+    fields: dict[str, Any] = {
         "label": {"column": column_at(columns, form.get("label")).name, "favorable": favorable},
         "group": {"column": column_at(columns, form.get("group")).name, "privileged": side("privileged")},
         "model": {"kind": form.get("model", "logistic")},
@@ -59,8 +61,15 @@ def problem_fields(form: FormData, columns: Sequence[ColumnInfo]) -> dict[str, A
             given = _parsed(form[name]) if name != "metric" else {name: form[name]}
             if not isinstance(given, dict):
                 raise HttpError(422, "invalid_json", 'Write other options as one object, as in {"seed": 1}.')
-            fields |= given
+            fields = _merged(fields, given)
     return fields
+
+
+def _merged(chosen: Any, typed: Any) -> Any:
+    """Typed options add to the choices made above them, as a further column to exclude does."""
+    if isinstance(chosen, dict) and isinstance(typed, dict):
+        return chosen | {name: _merged(chosen.get(name), value) for name, value in typed.items()}
+    return chosen + typed if isinstance(chosen, list) and isinstance(typed, list) else typed
 
 
 def as_field(value: object) -> str:

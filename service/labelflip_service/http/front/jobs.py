@@ -11,6 +11,7 @@ from starlette.datastructures import FormData
 
 from labelflip.errors import LabelflipError, NotFoundError
 from labelflip.options import Metric, ModelKind
+from labelflip.report.job import CORRECTED_LINK
 from labelflip.wire import JobRequest, ReviewRequest, job_links
 from labelflip_service.http import reviewing
 from labelflip_service.http.errors import HttpError, describe
@@ -27,6 +28,13 @@ from labelflip_worker.tasks.tables import commonest_values
 router = APIRouter(include_in_schema=False)
 
 OFFERED_VALUES = 200
+METRICS: dict[Metric, str] = {
+    "statistical_parity": "getting the good outcome",
+    "equal_opportunity": "getting it when it is deserved",
+    "predictive_equality": "getting it when it is not",
+    "equalized_odds": "both of the last two",
+    "predictive_parity": "deserving it when it is given",
+}
 GOALS = {
     "a gap within 1 point": {},
     "a gap within 2 points": {"tolerance": 0.02},
@@ -71,9 +79,10 @@ async def show_job(request: Request, service: CurrentService, tenant: Tenant, jo
     own = job_links(job.id)
     links = {
         "Home": "/",
-        "Corrected table": own.dataset,
+        CORRECTED_LINK: own.dataset,
         "Ranking": own.ranking_csv,
         "Have people review the labels": f"/jobs/{job.id}/review",
+        "Rank this table again": f"/tables/{job.dataset_id}",
     }
     return await job_page(service, tenant, [job_id], links)
 
@@ -109,7 +118,7 @@ async def _choices(
         )
     choices = {
         "goals": GOALS,
-        "metrics": get_args(Metric),
+        "metrics": METRICS,
         "kinds": get_args(ModelKind),
         "as_field": as_field,
     }

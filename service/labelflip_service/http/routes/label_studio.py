@@ -100,11 +100,19 @@ async def get_ranking_predictions(
     response_model=list[Prediction],
     responses=documented(404),
 )
-def get_batch_predictions(service: CurrentService, tenant: Tenant, review_id: str, batch_id: str) -> Response:
+async def get_batch_predictions(
+    service: CurrentService, tenant: Tenant, review_id: str, batch_id: str
+) -> Response:
     """The batch, as a body for Label Studio's predictions import."""
-    batch = batches.get_batch(service.store, _review_of_tasks(service.store, tenant, review_id), batch_id)
-    task_ids = [item["id"] for item in json.loads(batch.items_json)]
-    return json_response(label_studio.predictions_json(pl.Series(task_ids), batch.id) if task_ids else "[]")
+
+    def answer() -> Response:
+        batch = batches.get_batch(service.store, _review_of_tasks(service.store, tenant, review_id), batch_id)
+        task_ids = [item["id"] for item in json.loads(batch.items_json)]
+        return json_response(
+            label_studio.predictions_json(pl.Series(task_ids), batch.id) if task_ids else "[]"
+        )
+
+    return await service.in_turn(tenant, answer)
 
 
 @router.post("/v1/reviews/{review_id}/label-studio/webhook", responses=documented(404, 408, 413, 507))
@@ -149,7 +157,7 @@ async def receive_export(
         read = partial(label_studio.read_export, path, _control(review, query), since, limits)
         harvest = await service.pool.borrow(tenant, lambda runner: runner.call(read))
     afterwards.add_task(reviewing.catch_up, service, tenant, review_id)
-    return await run_in_threadpool(_record, store, review, harvest, "label_studio_export")
+    return await service.in_turn(tenant, partial(_record, store, review, harvest, "label_studio_export"))
 
 
 def _review_of_tasks(store: Store, tenant: str, review_id: str) -> owned.StoredRow:

@@ -101,7 +101,7 @@ async def add_verdicts(
         return review, remarks
 
     with service.pool.place(tenant):
-        before, remarks = await run_in_threadpool(add)
+        before, remarks = await service.in_turn(tenant, add)
         review, delays = await reviewing.after_verdicts(service, tenant, before)
     return _respond(review, remarks=[*remarks, *delays])
 
@@ -147,7 +147,7 @@ async def take_sheet(
         _, asked = await receive_file(request, query, limits.max_bytes, path, skip_blank=skip_blank)
         read = partial(read_sheet, path, id_column, asked.encoding, limits)
         sheet = await service.pool.borrow(tenant, lambda runner: runner.call(read))
-        review, delays = await reviewing.after_verdicts(service, tenant, await run_in_threadpool(add))
+        review, delays = await reviewing.after_verdicts(service, tenant, await service.in_turn(tenant, add))
     return review, delays if sheet.lines else [NO_VERDICTS, *delays]
 
 
