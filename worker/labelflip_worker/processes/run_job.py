@@ -110,7 +110,7 @@ def run_attempt(
                 raise  # The commit may have gone through, so the ranking must stay.
         remove_now(store, [ranking])
         record = partial(_record_failure, store, shutdown, attempt, cause)
-        patiently(partial(using_reserve, store.settings.data_dir, record))
+        patiently(partial(using_reserve, store, record))
         return cause
 
 

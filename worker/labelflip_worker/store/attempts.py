@@ -55,9 +55,10 @@ def claim(store: Store, job_id: str, *, is_turn: bool = True) -> tuple[Attempt, 
         if job is None:
             return None
         turn = store.database.upsert(turns).values(tenant=job.tenant, taken_at=store.database.now)
-        connection.execute(
-            turn.on_conflict_do_update(index_elements=["tenant"], set_={"taken_at": store.database.now})
-        )
+        if is_turn:
+            connection.execute(
+                turn.on_conflict_do_update(index_elements=["tenant"], set_={"taken_at": store.database.now})
+            )
     return Attempt(job_id, job.attempt), JobRequest.model_validate_json(job.request_json)
 
 

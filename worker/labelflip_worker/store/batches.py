@@ -120,7 +120,7 @@ def delete_batch(store: Store, review: StoredRow, batch_id: str) -> None:
                 raise _no_batch()
             forget_key(connection, batch_id)
 
-    using_reserve(store.settings.data_dir, give_back)
+    using_reserve(store, give_back)
     store.database.owes_erasure = True
 
 

@@ -12,7 +12,7 @@ from labelflip_worker.store.discards import discard_later, remove_now
 from labelflip_worker.store.files import ranking_file, table_file
 from labelflip_worker.store.idempotency import forget_key
 from labelflip_worker.store.owned import get_owned
-from labelflip_worker.store.reserve import fill_reserve, using_reserve
+from labelflip_worker.store.reserve import using_reserve
 from labelflip_worker.store.schema import DATASET_COLUMNS, batches, datasets, idempotency_keys, jobs, reviews
 
 SECONDS_A_DAY = 86_400
@@ -86,10 +86,9 @@ def erase(store: Store, delete_records: Callable[[Connection], list[str]]) -> li
                 discard_later(store, connection, name, store.settings.lease_seconds)
         return files
 
-    files = using_reserve(store.settings.data_dir, transaction)
+    files = using_reserve(store, transaction)
     remove_now(store, files)
     store.database.erase_deleted()
-    fill_reserve(store.settings.data_dir)
     return files
 
 

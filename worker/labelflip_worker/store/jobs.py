@@ -23,7 +23,7 @@ def add_job(
     request: JobRequest,
     key: IdempotencyKey | None,
     *,
-    is_small: bool,
+    is_small: bool = False,
     start: bool = False,
 ) -> str:
     """Stores a job as queued and gives its id. With `start`, the caller holds attempt 1 and must run it."""
@@ -75,7 +75,7 @@ def cancel_job(store: Store, tenant: str, job_id: str) -> None:
                     "job_finished", f"The job has already {job.status}. DELETE /v1/jobs/{job.id} removes it."
                 )
 
-    using_reserve(store.settings.data_dir, cancel)
+    using_reserve(store, cancel)
 
 
 def unfinished_among(store: Store, job_ids: Collection[str]) -> set[str]:

@@ -4,13 +4,16 @@ import shutil
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from sqlalchemy.exc import DBAPIError
 
 from labelflip_worker.errors import StorageFullError, public_error
 from labelflip_worker.scratch import locked
 from labelflip_worker.store.sqlite_file import is_short_of_room
+
+if TYPE_CHECKING:
+    from labelflip_worker.store import Store
 
 T = TypeVar("T")
 
@@ -30,17 +33,20 @@ def make_room_to_start(data_dir: Path) -> None:
         (data_dir / RESERVE_FILE).unlink(missing_ok=True)
 
 
-def using_reserve(data_dir: Path, transaction: Callable[[], T]) -> T:
+def using_reserve(store: "Store", transaction: Callable[[], T]) -> T:
     """If the disk is too full for the transaction, frees the reserve and tries once more."""
     try:
         return transaction()
     except DBAPIError as error:
         if not isinstance(public_error(error), StorageFullError):
             raise
-    token = is_short_of_room.set(True)
+    token, data_dir = is_short_of_room.set(True), store.settings.data_dir
     try:
         with locked(data_dir):
             (data_dir / RESERVE_FILE).unlink(missing_ok=True)
-            return transaction()
+            answer = transaction()
+            store.database.erase_deleted()  # That needs room too.
+            return answer
     finally:
         is_short_of_room.reset(token)
+        fill_reserve(data_dir)
