@@ -100,7 +100,7 @@ def test_a_report_saved_from_the_docs_page_is_an_html_file(api, tab, job):
     operation.get_by_placeholder("job_id").fill(job["id"])
     operation.get_by_role("button", name="Execute").click()
     with tab.expect_download() as download:
-        operation.get_by_role("button", name="Download").click()
+        operation.get_by_role("link", name="Download file").click()
     assert download.value.suggested_filename.endswith(".html")
 
 

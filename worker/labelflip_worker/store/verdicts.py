@@ -23,9 +23,11 @@ _logs_lock = Lock()
 
 def add_verdicts(store: Store, review: StoredRow, records: Sequence[dict[str, Any]]) -> int:
     """Stores those that are new, all or none, and counts them."""
+    new = numbered(records, read_log(store, review))  # Before the lock, which on SQLite is everyone's.
     with store.database.write() as connection:
-        review = lock_review(connection, review)
-        if new := numbered(records, log_of(connection, review)):
+        if (latest := lock_review(connection, review)).verdicts != review.verdicts:
+            new = numbered(records, log_of(connection, latest))
+        if new:
             connection.execute(insert(verdicts).values(review_id=review.id), new)
             connection.execute(
                 update(reviews).where(reviews.c.id == review.id).values(verdicts=new[-1]["number"])

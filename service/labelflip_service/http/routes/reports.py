@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Annotated, Any
 
-from fastapi import Query
+from fastapi import Query, Request
 from fastapi.responses import HTMLResponse
 from pydantic import Field
 
@@ -44,16 +44,22 @@ class ReportQuery(Options):
 
 @router.get("/v1/jobs/{job_id}/report", tags=["jobs"], responses=documented(404, 409), **_PAGE)
 async def get_job_report(
-    service: CurrentService, tenant: Tenant, job_id: str, query: Annotated[ReportQuery, Query()]
+    request: Request,
+    service: CurrentService,
+    tenant: Tenant,
+    job_id: str,
+    query: Annotated[ReportQuery, Query()],
 ) -> HTMLResponse:
     """One self-contained HTML page, to read, print or file."""
-    return await job_page(service, tenant, [job_id, *query.compare], {})
+    return _named(request, await job_page(service, tenant, [job_id, *query.compare], {}), job_id)
 
 
 @router.get("/v1/reviews/{review_id}/report", tags=["reviews"], responses=documented(404), **_PAGE)
-async def get_review_report(service: CurrentService, tenant: Tenant, review_id: str) -> HTMLResponse:
+async def get_review_report(
+    request: Request, service: CurrentService, tenant: Tenant, review_id: str
+) -> HTMLResponse:
     """The review as it stands, as one self-contained HTML page."""
-    return await review_report_page(service, tenant, review_id, {})
+    return _named(request, await review_report_page(service, tenant, review_id, {}), review_id)
 
 
 async def job_page(service: Service, tenant: str, job_ids: list[str], links: dict[str, str]) -> HTMLResponse:
@@ -73,7 +79,7 @@ async def job_page(service: Service, tenant: str, job_ids: list[str], links: dic
         ]
         return runner.call(partial(jobs_page, jobs, store.files, ranking_file(first.id, first.attempt)))
 
-    return _respond(await service.pool.run(tenant, make), job_ids[0])
+    return HTMLResponse(await service.pool.run(tenant, make), headers=HEADERS)
 
 
 async def review_report_page(
@@ -87,14 +93,14 @@ async def review_report_page(
         entries = verdicts.read_corrections(store, review, reviewing.request_of(review).confirmations)
         return runner.call(partial(review_page, stored, store.files, *corrections(entries)))
 
-    return _respond(await service.pool.run(tenant, make), review.id)
+    return HTMLResponse(await service.pool.run(tenant, make), headers=HEADERS)
 
 
-def _respond(html: str, record_id: str) -> HTMLResponse:
-    # The name is what a browser, and the page at /docs, saves it as.
-    return HTMLResponse(
-        html, headers=HEADERS | {"Content-Disposition": f'inline; filename="{record_id}.html"'}
-    )
+def _named(request: Request, page: HTMLResponse, record_id: str) -> HTMLResponse:
+    """/docs would save any other answer as text. A browser that opens the address itself shows the page."""
+    use = "attachment" if request.headers.get("referer", "").endswith("/docs") else "inline"
+    page.headers["Content-Disposition"] = f'{use}; filename="{record_id}.html"'
+    return page
 
 
 def _stored(
