@@ -36,7 +36,7 @@ DEPLOYED = {
     "random_forest": lambda: RandomForestClassifier(random_state=100),
     "neural_network": lambda: MLPClassifier(early_stopping=True, random_state=100),
 }
-SLOW_KINDS = ("random_forest", "neural_network")  # They get two splits, which take an hour each.
+SLOW_KINDS = ("random_forest", "neural_network")  # They get two splits, as their fits are slow.
 COLUMNS = {
     "least_harm": "least_harm",
     "imp_if": "Imp-IF's order",

@@ -197,6 +197,11 @@ def test_a_cookie_cannot_be_prolonged(keyed, signed_in):
         assert keyed.client.get("/v1/jobs", headers={"Cookie": f"{name}={forged}"}).status_code == status
 
 
+def test_a_cookie_works_behind_a_proxys_own_password_but_not_beside_a_wrong_key(signed_in):
+    for authorization, status in (("Basic dTpw", 200), ("Bearer wrong", 401)):
+        assert signed_in.get("/v1/jobs", headers={"Authorization": authorization}).status_code == status
+
+
 def test_errors_are_pages_for_browsers_alone(keyed, signed_in):
     for path in ("/nowhere", "/v1/jobs/absent/report"):
         response = signed_in.get(path)

@@ -69,10 +69,11 @@ def identify(keys: Keys, request: Request, *, public: bool) -> str | None:
     if public and request.scope["path"] != SIGN_IN:  # A link to /docs may stand on any site.
         return None
     scheme, _, secret = headers.get("authorization", "").partition(" ")
-    if scheme.lower() == "bearer" and (tenant := keys.get(_digest(secret.strip()))):
+    has_key = scheme.lower() == "bearer"  # Any other scheme is a proxy's business.
+    if has_key and (tenant := keys.get(_digest(secret.strip()))):
         return tenant
     tenant = _signed_in(keys, request.cookies.get(COOKIE, "")) if keys else DEFAULT_TENANT
-    if not public and (tenant is None or (keys and scheme)):
+    if not public and (tenant is None or (keys and has_key)):
         raise HttpError(
             401,
             "unauthorized",
