@@ -38,7 +38,7 @@ def back_up(settings: Settings, target: Path) -> int:
             folder = Path(temporary)
             (copy := folder / "labelflip.db").touch(mode=0o600)
             # SQLite's own backup starts again at every write, and a running job writes four times a second.
-            with closing(sqlite3.connect(live.path, WAIT_SECONDS)) as source:
+            with closing(sqlite3.connect(live.path, timeout=WAIT_SECONDS)) as source:
                 source.execute("VACUUM INTO ?", [str(copy)])
             with closing(Database(URL.create("sqlite", database=str(copy)))) as kept, kept.write() as records:
                 count = _copy_files(live, files_of(settings), records, Files(str(folder / "files")))

@@ -33,7 +33,7 @@ def begin(connection: Connection) -> None:
 
 def prepare(path: Path) -> None:
     """Turns on the write-ahead log, and lets the file shrink. An older file is rewritten once for that."""
-    with closing(sqlite3.connect(path, WAIT_SECONDS, isolation_level=None)) as connection:
+    with closing(sqlite3.connect(path, timeout=WAIT_SECONDS, isolation_level=None)) as connection:
         configure(connection)
         if connection.execute("PRAGMA auto_vacuum").fetchone()[0] != _INCREMENTAL:
             try:
@@ -49,7 +49,7 @@ def erase_deleted(path: Path, seconds: float) -> bool:
     False means that a reader or a writer was in the way for this long.
     """
     deadline = time.monotonic() + seconds
-    with closing(sqlite3.connect(path, _BRIEF_SECONDS, isolation_level=None)) as connection:
+    with closing(sqlite3.connect(path, timeout=_BRIEF_SECONDS, isolation_level=None)) as connection:
         configure(connection)
         while True:
             with suppress(sqlite3.OperationalError):
