@@ -15,7 +15,8 @@ from labelflip.learners.logistic.solver import CONVERGED, Fit, move, problems_pe
 # only the time, which `benchmarks.speed imp_if` shows.
 _REACH, _LONG_REACH, _DENSE_REACH = 0.012, 0.08, 0.2
 # On a wide or long table, this tolerance leaves the soft gap within about 1e-5 and spares half the passes.
-# Few rows need a tenth of it. Counts a few flips apart, as around the stop, are still solved in full.
+# Few rows need a tenth of it, as do dense tables, whose Hessians are staler. Counts a few flips apart, as
+# around the stop, are still solved in full.
 _COARSE, _FEW_ROWS, _MANY_ROWS, _FEW_FLIPS = 1e-2, 15_000, 100_000, 8
 _ROUGH = 1.0  # The model in the middle of a block only has to give a Hessian.
 
@@ -31,7 +32,7 @@ class BatchedWalk:
         )
         self._reach = len(order) * reach
         self._near, self._near_count, self._hessian_count = learner.baseline, 0, 0
-        coarse = _COARSE if len(order) > _FEW_ROWS else _COARSE / 10
+        coarse = _COARSE if len(order) > _FEW_ROWS and not design.is_dense else _COARSE / 10
         self._tolerance = coarse if is_wide or len(order) > _MANY_ROWS else CONVERGED
 
     def __call__(self, counts: list[int]) -> Iterator[tuple[list[int], list[Tallies]]]:
