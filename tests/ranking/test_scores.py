@@ -101,7 +101,7 @@ def job_titles(rows, levels, columns, seed):
 
 @pytest.mark.parametrize(
     ("levels", "columns", "extra"),
-    [(5_000, 1, BLIND), (450, 3, BLIND | {"model": {"C": 30}, "metric": "predictive_parity"})],
+    [(5_000, 1, BLIND), (450, 3, BLIND | {"model": {"C": 3}, "metric": "predictive_parity"})],
 )
 def test_retrain_keeps_its_tolerance_on_thousands_of_categories(levels, columns, extra):
     frame, request = job_titles(1_500, levels, columns, seed=1)
