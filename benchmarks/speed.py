@@ -43,8 +43,7 @@ def defaults() -> None:
 def _alone(frame: pl.DataFrame, request: Request) -> tuple[float, float, list[float]]:
     """The seconds to upload and to rank, and the memory, on a service that has done nothing else."""
     with running_service() as service:
-        path = service.folder / ("table.parquet" if "vector" in frame.columns else "table.csv")
-        (frame.write_parquet if path.suffix == ".parquet" else frame.write_csv)(path)
+        frame.write_csv(path := service.folder / "table.csv")
         with service.watch_memory() as memory:
             upload, dataset_id = timed(lambda: service.client.upload(path))
             seconds, _ = service.job(dataset_id, request)

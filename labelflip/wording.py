@@ -30,13 +30,8 @@ def well_formed(text: str) -> str:
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 
-def listing(values: Collection[object]) -> str:
-    """The first few values, quoted, and how many more there are."""
-    return listing_of(values, quote)
-
-
-def listing_of(values: Collection[object], spell: Callable[[object], str] = str) -> str:
-    """The same, unquoted."""
+def listing(values: Collection[object], spell: Callable[[object], str] = quote) -> str:
+    """The first few values, quoted unless `spell` says otherwise, and how many more there are."""
     more = len(values) - _LONGEST_LIST
     return ", ".join(map(spell, islice(values, _LONGEST_LIST))) + f" and {more:,} more" * (more > 0)
 

@@ -95,3 +95,11 @@ def either(request):
     if request.param == "local":
         return SimpleNamespace(rank=labelflip.rank, review=labelflip.Review)
     return request.getfixturevalue("served")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from tests.report.pages import chromium
+
+    with chromium() as opened:
+        yield opened

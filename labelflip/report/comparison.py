@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from labelflip.errors import OptionsError
 from labelflip.options import RankOptions
 from labelflip.ranking.methods import METHODS
-from labelflip.report.answer import job_before_and_after
+from labelflip.report.answer import BeforeAfter, job_before_and_after
 from labelflip.report.charts import chart_pair, method_lines
 from labelflip.report.page import render
 from labelflip.report.plain import conclusion_of
@@ -44,6 +44,8 @@ def comparison_report(runs: Sequence[Run]) -> str:
     lines = method_lines({name: run.result for name, run in named.items()})
     kinds = {"validation" if run.result.rows.validation else "training" for run in runs}
     chosen_on = f"{' or '.join(sorted(kinds))} rows"
+    evidence = {name: job_before_and_after(run.result, run.options) for name, run in named.items()}
+    holds = {name: conclusion_of(run.result, run.options).holds for name, run in named.items()}
     across = "Training labels flipped"
     charts = {1.0: chart_pair(lines, words, across, end=1, shares=True)}
     # A second pair of charts spreads out the early stops, which the first crowds against its edge.
@@ -54,12 +56,12 @@ def comparison_report(runs: Sequence[Run]) -> str:
         "comparison.html",
         words,
         first.provenance,
-        answer=_answer(named, words, chosen_on),
+        answer=_answer(named, evidence, holds, words, chosen_on),
         chosen_on=chosen_on,
         runs=named,
-        evidence={name: job_before_and_after(run.result, run.options) for name, run in named.items()},
+        evidence=evidence,
         differing=[name for name in differing if name != "method"],
-        holds={name: conclusion_of(run.result, run.options).holds for name, run in named.items()},
+        holds=holds,
         lines=lines,
         model=" or ".join(dict.fromkeys(run.result.model for run in runs)),
         charts=charts,
@@ -77,7 +79,13 @@ def _by_name(runs: Sequence[Run]) -> dict[str, Run]:
     }
 
 
-def _answer(runs: dict[str, Run], words: Words, chosen_on: str) -> str:
+def _answer(
+    runs: dict[str, Run],
+    evidence: dict[str, list[BeforeAfter]],
+    holds: dict[str, bool | None],
+    words: Words,
+    chosen_on: str,
+) -> str:
     reached = {name: run for name, run in runs.items() if run.result.stop.reached}
     if not reached:
         return f"None of the {len(runs)} rankings reaches {words.goal} with a useful model."
@@ -85,9 +93,7 @@ def _answer(runs: dict[str, Run], words: Words, chosen_on: str) -> str:
         f"{len(reached)} of {len(runs)} rankings {'reaches' if len(reached) == 1 else 'reach'} {words.goal} "
         f"on {chosen_on}."
     )
-    last = {name: job_before_and_after(run.result, run.options)[-1] for name, run in reached.items()}
-    unseen = {name: rows.after for name, rows in last.items() if rows.held_out}
-    holds = {name: conclusion_of(run.result, run.options).holds for name, run in reached.items()}
+    unseen = {name: rows.after for name in reached for rows in evidence[name] if rows.held_out}
     if not unseen:
         return f"{opening} None was checked on unseen rows, so that does not say which is best."
     if not (confirmed := [name for name in unseen if holds[name]]):
@@ -95,7 +101,7 @@ def _answer(runs: dict[str, Run], words: Words, chosen_on: str) -> str:
         least, most = (points(size, signed=False) for size in (sizes[0], sizes[-1]))
         verdict = (
             "Too few rows were unseen to confirm any"
-            if None in holds.values()
+            if any(holds[name] is None for name in reached)
             else "None holds on unseen rows"
         )
         gaps = f"the gap there is {least}" if least == most else f"the gaps there run from {least} to {most}"

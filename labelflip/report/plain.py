@@ -10,7 +10,7 @@ from labelflip.options import RankOptions
 from labelflip.report.answer import job_before_and_after
 from labelflip.report.words import Words, counted, percent
 from labelflip.results import Conclusion, Figures, FlipCounts, Result
-from labelflip.wording import listing_of, points
+from labelflip.wording import listing, points
 
 FOUR_FIFTHS = 0.8
 _LISTED_CHANGES = 4
@@ -91,7 +91,7 @@ def who_is_worse_off(figures: Figures, words: Words) -> str:
     return (
         f"{opening} With the labels as they were, {'; and '.join(comparisons)}."
         + " A gap of that size could be chance." * could_be_chance(figures, words.options)
-        + f" Too small to compare, and left out: {listing_of(left_out)}." * bool(left_out)
+        + f" Too small to compare, and left out: {listing(left_out, str)}." * bool(left_out)
     )
 
 

@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect as sees
 
 from labelflip import example_table
-from tests.report.pages import MARKUP_GROUP, MARKUP_LABEL, MARKUP_NO, MARKUP_YES, chromium, markup_table
+from tests.report.pages import MARKUP_GROUP, MARKUP_LABEL, MARKUP_NO, MARKUP_YES, markup_table
 from tests.support.client import Client, expect, problem
 from tests.support.jobs import ENDLESS, ENDLESS_ROWS
 from tests.support.leftovers import files_holding
@@ -24,12 +24,6 @@ BROWSER = {"Accept": "text/html,application/xhtml+xml"}
 def keyed(tmp_path_factory):
     with Api(tmp_path_factory.mktemp("front"), api_keys=f"ours:{KEY}") as api:
         yield api
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as opened:
-        yield opened
 
 
 @pytest.fixture

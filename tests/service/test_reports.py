@@ -14,7 +14,6 @@ from tests.report.pages import (
     MARKUP_NO,
     MARKUP_REQUEST,
     Page,
-    chromium,
     markup_table,
 )
 from tests.support.client import Client, expect, problem
@@ -47,12 +46,6 @@ def paths(client, markup_id, job):
         "comparison": f"/v1/jobs/{job['id']}/report?compare={other['id']}",
         "review": f"/v1/reviews/{review['id']}/report",
     }
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as opened:
-        yield opened
 
 
 @pytest.fixture

@@ -26,17 +26,14 @@ class Stored:
 
 def jobs_page(jobs: Sequence[Stored], files: Files, ranking_name: str) -> str:
     """The comparison of several jobs, or the report of one, whose ranking has this name."""
+    requests = [JobRequest.model_validate_json(job.request_json) for job in jobs]
     runs = [
-        Run(
-            Result.model_validate_json(job.result_json),
-            JobRequest.model_validate_json(job.request_json),
-            job.provenance,
-        )
-        for job in jobs
+        Run(Result.model_validate_json(job.result_json), request, job.provenance)
+        for job, request in zip(jobs, requests, strict=True)
     ]
     if len(runs) > 1:
         return comparison_report(runs)
-    result, request = runs[0].result, JobRequest.model_validate_json(jobs[0].request_json)
+    result, request = runs[0].result, requests[0]
     first_rows = read_ranking(files, ranking_name, 0, max(LISTED_ROWS, result.stop.flips))
     top = first_rows.head(result.stop.flips)
     provenance = _with_hash(jobs[0], files, request, top["index"], top["suggested_label"])
