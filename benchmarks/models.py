@@ -11,6 +11,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from statistics import geometric_mean
 
 import numpy as np
@@ -36,7 +37,6 @@ DEPLOYED = {
     "random_forest": lambda: RandomForestClassifier(random_state=100),
     "neural_network": lambda: MLPClassifier(early_stopping=True, random_state=100),
 }
-SLOW_KINDS = ("random_forest", "neural_network")  # They get two splits, as their fits are slow.
 COLUMNS = {
     "least_harm": "least_harm",
     "imp_if": "Imp-IF's order",
@@ -144,13 +144,12 @@ def _cell(runs: list[Run]) -> str:
 
 
 def _compare(kind: str, tables: list[tuple[str, pl.DataFrame, Request]]) -> None:
-    splits = 2 if kind in SLOW_KINDS else SPLITS
     runs: dict[str, dict[str, list[Run]]] = defaultdict(lambda: defaultdict(list))
 
     def rows() -> Iterator[list[str]]:
         for name, frame, request in tables:
             for title, asked in ((name, request), (f"{name}, group excluded", without_group(request))):
-                for seed in range(splits):
+                for seed in range(SPLITS):
                     case = Case(frame, asked, kind, seed)
                     own = {
                         "post-processing": case.post_processed,
@@ -167,7 +166,7 @@ def _compare(kind: str, tables: list[tuple[str, pl.DataFrame, Request]]) -> None
         return [np.mean([getattr(run, figure) for run in each[column]]) for each in runs.values()]
 
     fair = {
-        column: f"{round(splits * sum(mean(column, 'is_fair')))} of {splits * len(runs)}"
+        column: f"{round(SPLITS * sum(mean(column, 'is_fair')))} of {SPLITS * len(runs)}"
         for column in COLUMNS
     }
     lost = 100 * np.mean(np.subtract(mean("post-processing", "accuracy"), mean("least_harm", "accuracy")))
@@ -201,8 +200,8 @@ def main() -> None:
     tuned, others = [(name, *dataset(name)) for name in TARGETED], list(other_tables())
     parts: dict[str, Callable[[], None]] = {"time": time}
     for kind in DEPLOYED:
-        parts[kind] = lambda kind=kind: _compare(kind, tuned)
-    parts["untuned"] = lambda: _compare("boosted_trees", others)
+        parts[kind] = partial(_compare, kind, tuned)
+        parts[f"{kind}_untuned"] = partial(_compare, kind, others)
     warnings.simplefilter("ignore")
     for name in sys.argv[1:] or parts:
         print(f"\n## {name}")
