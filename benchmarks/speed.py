@@ -17,7 +17,7 @@ import numpy as np
 import polars as pl
 from threadpoolctl import threadpool_info
 
-from benchmarks import generated, interfaces, ratios
+from benchmarks import features, generated, interfaces, ratios
 from benchmarks.common import PAPER_DATASETS, Request, dataset, duration, print_table, timed, without_group
 from benchmarks.service import running_service
 from labelflip import example_table
@@ -161,7 +161,17 @@ def workers() -> None:
     print_table(["work", "one worker", "two workers", "gain"], [row])
 
 
-PARTS = (ratios.imp_if, ratios.retrain, defaults, large, waits, latency, workers, interfaces.interfaces)
+PARTS = (
+    ratios.imp_if,
+    ratios.retrain,
+    defaults,
+    large,
+    waits,
+    latency,
+    workers,
+    interfaces.interfaces,
+    features.features,
+)
 
 
 def main() -> None:

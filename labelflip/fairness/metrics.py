@@ -96,6 +96,11 @@ class Fairness:
     def has_one_contrast(self) -> bool:
         return len(self.rates) == 1 and np.count_nonzero(self.compared) == 2
 
+    @property
+    def rows(self) -> Floats:
+        """The most rows that each rate can be taken over in each group: (rates, groups)."""
+        return np.array([rate.denominator(self.totals, self.totals) for rate in self.rates])
+
     def group_rates(self, passed: Floats) -> Floats:
         """Each of the metric's rates in each group, of shape (..., rates, groups)."""
         return np.stack([rate.of(passed, self.totals) for rate in self.rates], axis=-2)
@@ -136,7 +141,7 @@ class Fairness:
         """
         if self.two_sided:
             return self.compared.astype(float)
-        rows = np.array([rate.denominator(self.totals, self.totals) for rate in self.rates]) * self.compared
+        rows = self.rows * self.compared
         return np.asarray(rows / np.maximum(rows.sum(axis=-1, keepdims=True), 1))
 
     def centred(self, rates: Floats) -> Floats:

@@ -94,7 +94,7 @@ def test_a_wide_table_gives_the_answers_of_the_whole_hessian(widths, is_exact, C
     np.testing.assert_allclose(*(each.ranking.sort("index")["score"] for each in (split, whole)), atol=1e-10)
     assert split.result.stop.flips == whole.result.stop.flips > 0
     soft_gaps = ([point.validation.soft_gap for point in each.result.trajectory] for each in (split, whole))
-    np.testing.assert_allclose(*soft_gaps, atol=3e-6)
+    np.testing.assert_allclose(*soft_gaps, atol=1e-5)  # as docs/methods.md promises
 
 
 def test_sixty_thousand_columns_are_ranked_but_not_by_retrain():

@@ -44,7 +44,16 @@ class Curvature(ABC):
 
 def curvature_at(objective: Objective, theta: Floats) -> Curvature:
     """In the form that suits the table's shape. Raises ModelError if it cannot be factorised."""
-    return _split(objective, theta) if objective.design.has_long_tail else WholeCurvature.at(objective, theta)
+    design = objective.design
+    if design.has_long_tail:
+        return _split(objective, theta)
+    tail = max(design.category_spans, key=_size, default=slice(0, 0))
+    if _size(tail) < max(_SMALL_MATRIX, design.width / 3):
+        return WholeCurvature.at(objective, theta)
+    hessian, head = objective.hessian(theta), np.r_[: tail.start, tail.stop : design.width]
+    hessian[0, 0] += _FLAT
+    columns = hessian[head].T
+    return _TailFirst.of(head, np.r_[tail], columns[head], columns[tail], hessian.diagonal()[tail])
 
 
 @dataclass(frozen=True)
@@ -73,6 +82,11 @@ class _TailFirst(Curvature):
     scales: Floats  # (tail, 1) the diagonal root of the tail
     coupling: Floats  # (tail, head) B, whitened by the block that goes first
 
+    @classmethod
+    def of(cls, head: Ints, tail: Ints, corner: Floats, coupling: Floats, diagonal: Floats) -> "_TailFirst":
+        coupling = coupling * (scales := diagonal[:, None] ** -0.5)
+        return cls(head, tail, _inverse_root(corner - coupling.T @ coupling), scales, coupling)
+
     def whiten(self, gradients: Floats) -> Floats:
         first = self.scales * gradients[self.tail]
         return np.vstack([self.root @ (gradients[self.head] - self.coupling.T @ first), first])
@@ -97,7 +111,7 @@ class _HeadFirst(_TailFirst):
     def whiten(self, gradients: Floats) -> Floats:
         centred = gradients.copy()
         for span in self.objective.design.category_spans:
-            centred[span] -= (gradients[span].sum(axis=0) - gradients[0]) / (span.stop - span.start)
+            centred[span] -= (gradients[span].sum(axis=0) - gradients[0]) / _size(span)
         first = self.root @ centred[self.head]
         return np.vstack([first, self.scales * (centred[self.tail] - self.coupling @ first)])
 
@@ -105,10 +119,7 @@ class _HeadFirst(_TailFirst):
         theta, size = np.empty_like(steps), len(self.head)
         theta[self.tail] = second = self.scales * steps[size:]
         theta[self.head] = self.root.T @ (steps[:size] - self.coupling.T @ second)
-        for span in self.objective.design.category_spans:
-            theta[0] += (mean := theta[span].mean(axis=0))
-            theta[span] -= mean
-        return theta
+        return self.objective.design.centred(theta)
 
     def solve(self, vectors: Floats) -> Floats:
         """Conjugate gradients, for sums of rows of X: only those have an answer that sums to 0 like that."""
@@ -137,8 +148,7 @@ def _split(objective: Objective, theta: Floats) -> Curvature:
     diagonal = design.sparse_diagonal(weights)[tail - design.dense.shape[1]] + penalty[tail]
     corner, coupling = columns[head] + np.diag(penalty[head] + _FLAT), columns[tail]
     if is_one_category:
-        coupling *= (scales := diagonal[:, None] ** -0.5)
-        return _TailFirst(head, tail, _inverse_root(corner - coupling.T @ coupling), scales, coupling)
+        return _TailFirst.of(head, tail, corner, coupling, diagonal)
     coupling = coupling @ (root := _inverse_root(corner)).T
     left = np.maximum(diagonal - (coupling**2).sum(axis=1), penalty[tail])
     return _HeadFirst(head, tail, root, left[:, None] ** -0.5, coupling, objective, weights)
@@ -147,14 +157,18 @@ def _split(objective: Objective, theta: Floats) -> Curvature:
 def _blocks(design: Design) -> tuple[Ints, Ints, bool]:
     """The head, which holds the dense columns and the narrowest categories, and the tail."""
     is_head = np.arange(design.width) < design.dense.shape[1]
-    spans = sorted(design.category_spans, key=lambda span: span.stop - span.start)
-    ends = np.cumsum([span.stop - span.start for span in spans])
+    spans = sorted(design.category_spans, key=_size)
+    ends = np.cumsum([*map(_size, spans)])
     fitting = int(np.sum(ends[:-1] <= min(_HEAD_COLUMNS, _COUPLING_CELLS // design.width)))
     is_one_category = fitting == len(spans) - 1 and ends[-1] == design.levels.shape[1]
     # A large head pays only where it makes W exact.
     for span in spans[: fitting if is_one_category else min(fitting, int(np.sum(ends <= _SMALL_MATRIX)))]:
         is_head[span] = True
     return np.flatnonzero(is_head), np.flatnonzero(~is_head), bool(is_one_category)
+
+
+def _size(span: slice) -> int:
+    return int(span.stop - span.start)
 
 
 def _inverse_root(matrix: Floats) -> Floats:

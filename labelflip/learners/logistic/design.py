@@ -89,6 +89,13 @@ class Design:
             self, dense=dense, lookup=self.lookup[rows] if self._has_sparse else csr_array((len(dense), 0))
         )
 
+    def centred(self, coefficients: Floats) -> Floats:
+        """In place, the same log-odds with each category's coefficients summing to 0, as at any optimum."""
+        for span in self.category_spans:
+            coefficients[0] += (mean := coefficients[span].mean(axis=0))
+            coefficients[span] -= mean
+        return coefficients
+
     def times(self, coefficients: Floats) -> Floats:
         """X @ coefficients, for one column of coefficients or several."""
         split = self.dense.shape[1]
@@ -178,16 +185,24 @@ class Design:
             return (self._levels_transposed @ pairs @ self.levels).toarray()
         # With this many rows, a dense table for each two bundles fills several times faster.
         own = scale_columns(self._levels_transposed, _product(self._lookup_transposed, weights))
-        half: Floats = (own @ self.levels).toarray() / 2
-        picks = self.lookup.indices.reshape(self.rows, -1)
-        for one, other in combinations(range(len(sizes)), 2):
-            cell = (picks[:, one] - self.bundles[one]) * sizes[other] + (
-                picks[:, other] - self.bundles[other]
+        gram: Floats = (own @ self.levels).toarray()
+        for (left, rows, levels), (right, columns, others) in combinations(self._bundles, 2):
+            shape = levels.shape[1], others.shape[1]
+            table = np.bincount(left * shape[1] + right, weights, shape[0] * shape[1]).astype(
+                float, copy=False
             )
-            table = np.bincount(cell, weights, sizes[one] * sizes[other]).reshape(sizes[one], -1)
-            left, right = (self.levels[self.bundles[at] : self.bundles[at + 1]] for at in (one, other))
-            half += _product(right.T.tocsr(), _product(left.T.tocsr(), table.astype(float, copy=False)).T)
-        return half + half.T
+            block = _product(others, _product(levels, table.reshape(shape)).T)
+            gram[np.ix_(columns, rows)], gram[np.ix_(rows, columns)] = block, block.T
+        return gram
+
+    @cached_property
+    def _bundles(self) -> list[tuple[Ints, Ints, Sparse]]:
+        """For each: the rows' combinations, its columns in `levels`, and those by its combinations."""
+        picks, found = self.lookup.indices.reshape(self.rows, -1), []
+        for at, (start, end) in enumerate(pairwise(self.bundles)):
+            columns = np.unique((levels := self.levels[start:end]).indices)
+            found.append((picks[:, at] - np.int64(start), columns, levels[:, columns].T.tocsr()))
+        return found
 
     @cached_property
     def _lookup_by_column(self) -> Sparse:

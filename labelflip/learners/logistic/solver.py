@@ -20,6 +20,7 @@ _MEMORY = 6
 _SHARED_PASSES = 30
 _WARM_PASSES = 20
 _PASSES_PER_HESSIAN = 12
+_OWN_PASSES, _OWN_HESSIANS = 8, 4
 _QUASI_NEWTON_HESSIANS = 5
 _MAX_HESSIANS = 200
 
@@ -54,12 +55,11 @@ def refit(
     objective: Objective, label_sums: Floats, near: Fit, tolerance: float | Floats = CONVERGED
 ) -> Floats:
     """The optimum for each column of `label_sums`, on the factorisation of a nearby fit."""
-    thetas, converged = _descend(
-        objective, label_sums, near.theta, near.curvature, tolerance, _SHARED_PASSES * _patience(objective)
-    )
+    passes = (_SHARED_PASSES if label_sums.shape[1] > 1 else _OWN_PASSES) * _patience(objective)
+    thetas, converged = _descend(objective, label_sums, near.theta, near.curvature, tolerance, passes)
+    closest = min(CONVERGED, float(np.min(tolerance)))
     for column in np.flatnonzero(~converged):
-        own = Fit(thetas[:, column], label_sums[:, column], curvature_at(objective, thetas[:, column]))
-        thetas[:, column] = move(objective, own.label_sums, own).theta
+        thetas[:, column] = _settle(objective, label_sums[:, column], thetas[:, column], closest).theta
     return thetas
 
 
@@ -73,6 +73,25 @@ def move(objective: Objective, label_sums: Floats, near: Fit, tolerance: float =
         # A saturated model has no curvature to go by, and is a worse start than none.
         return fit(objective, label_sums, tolerance)
     return Fit(thetas[:, 0], label_sums, curvature_at(objective, thetas[:, 0]))
+
+
+def leap(objective: Objective, label_sums: Floats, near: Fit, tolerance: float) -> Fit:
+    """A refit far from `near`, with a Hessian from around its optimum to serve the refits beside it."""
+    step = near.curvature.solve(label_sums - near.label_sums)
+    # Where a category's rows are all but certain, Newton's step is the change in odds, not in log-odds.
+    theta = objective.design.centred(near.theta + np.sign(step) * np.log1p(abs(step)))
+    return _settle(objective, label_sums, theta, tolerance)
+
+
+def _settle(objective: Objective, label_sums: Floats, theta: Floats, tolerance: float) -> Fit:
+    """From a guess, with a new Hessian every few passes. The last is from a little before the optimum."""
+    for _ in range(_OWN_HESSIANS):
+        curvature, passes = curvature_at(objective, theta), _OWN_PASSES * _patience(objective)
+        thetas, converged = _descend(objective, label_sums[:, None], theta, curvature, tolerance, passes)
+        theta = thetas[:, 0]
+        if converged[0]:
+            return Fit(theta, label_sums, curvature)
+    return fit(objective, label_sums, tolerance)
 
 
 def problems_per_block(objective: Objective) -> int:

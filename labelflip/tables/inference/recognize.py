@@ -14,26 +14,29 @@ _MONTH = (
 _DAY = r"(?:0?[1-9]|[12]\d|3[01])(?:st|nd|rd|th|er)?"
 _YEAR = r"(?:1[6-9]|2[01])\d\d"
 _TIME = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?\s*(?:[ap]\.?m\.?)?\s*(?:[a-z]{1,4})?\s*(?:[+-]\d\d:?(?:\d\d)?)?"
+_LETTER = r"[^\W\d_]"
 _GAP = r"[-/.,\s]+"
 _DAYS = [
     rf"{_YEAR}{_GAP}(?:{_DAY}|{_MONTH}){_GAP}{_DAY}\.?",  # 2024-01-31
     rf"{_DAY}{_GAP}{_DAY}{_GAP}(?:{_YEAR}|\d\d)",  # 31/01/2024, 1/31/24
     rf"\d\d[-/.]{_DAY}[-/.]{_DAY}",  # 99-01-31
-    rf"{_DAY}(?:{_GAP})?(?:de |of )?\p{{L}}{{3,10}}(?:{_GAP})?(?:de )?{_YEAR}",  # 31 janvier 2024
-    rf"\p{{L}}{{3,10}}{_GAP}{_DAY}{_GAP}(?:{_TIME}\s+)?{_YEAR}",  # January 31, 2024
+    rf"{_DAY}(?:{_GAP})?(?:de |of )?{_LETTER}{{3,10}}(?:{_GAP})?(?:de )?{_YEAR}",  # 31 janvier 2024
+    rf"{_LETTER}{{3,10}}{_GAP}{_DAY}{_GAP}(?:{_TIME}\s+)?{_YEAR}",  # January 31, 2024
     rf"{_DAY}(?:{_GAP})?{_MONTH}(?:(?:{_GAP})?\d\d)?",  # 31-Jan-24, 31 Jan
     rf"{_MONTH}{_GAP}(?:{_YEAR}|\d\d?|{_DAY}(?:{_GAP}\d\d)?)",  # Jan 2024, Jan-24
     rf"{_YEAR}[-/](?:0[1-9]|1[0-2])|{_DAY}[-/]{_YEAR}|{_YEAR}-?w\d\d(?:-?\d)?",  # 2024-01, 01/2024, 2024-W05
     rf"{_YEAR}\s*[年년]\s*\d\d?\s*[月월](?:\s*\d\d?\s*[日일])?",
     rf"{_YEAR}\d{{4}}t\d{{4,6}}z?",  # 20240131T120000Z
 ]
-_DATE = rf"(?i)^(?:(?:\p{{L}}{{2,12}}\.?,?\s+)?(?:{'|'.join(_DAYS)})(?:(?:t|,?\s+(?:at )?){_TIME})?|{_TIME})$"
+_DATE = (
+    rf"(?i)^(?:(?:{_LETTER}{{2,12}}\.?,?\s+)?(?:{'|'.join(_DAYS)})(?:(?:t|,?\s+(?:at )?){_TIME})?|{_TIME})$"
+)
 _ID_NAME = (
     r"(?i:(^|[\W_])(id|key|no|nr)\W*$|^id[\W_]|^unnamed|^_*(row.?)?(index|idx)(_level.*)?$)|[a-z]I[dD]$"
 )
 _DATE_NAME = r"(?i:(^|[\W_])(date|datetime|timestamp|dob)($|[\W_])|_at$)|[a-z](Date|At)$"
 
-_SAMPLE = 500
+_SAMPLE, _LONGEST_DATE = 500, 80
 _MANY_TEXTS = 50
 _MANY_NAMES, _FEW_ROWS = 500, 5  # A model learns nothing from hundreds of values that have so few rows each.
 _DAY_MILLISECONDS = 86_400_000  # pandas writes dates to JSON in milliseconds
@@ -41,9 +44,11 @@ _DAY_MILLISECONDS = 86_400_000  # pandas writes dates to JSON in milliseconds
 
 def are_dates(texts: pl.Series) -> bool:
     """Whether most of these different texts are dates or times."""
-    sample = texts.head(_SAMPLE)
-    has_digits = sample.str.contains(r"\d").any()  # spares most columns the cost of compiling the pattern
-    return has_digits and sample.str.contains(_DATE).sum() * 2 > len(sample)
+    sample = texts.head(_SAMPLE).to_list()
+    # Polars would compile the pattern anew for each column, which takes longer than reading a small table.
+    return sum(len(text) <= _LONGEST_DATE and bool(re.match(_DATE, text)) for text in sample) * 2 > len(
+        sample
+    )
 
 
 def are_numbered_dates(name: str, integers: pl.Series) -> bool:
