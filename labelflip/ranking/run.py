@@ -27,7 +27,7 @@ from labelflip.ranking.budgeted import BudgetedCurve
 from labelflip.ranking.methods import METHODS
 from labelflip.ranking.order import RankingTask
 from labelflip.ranking.trajectory import FlipCurve
-from labelflip.results import Holdout, Point, Proxy, RankingHead, Result, Stop, Subgroup
+from labelflip.results import AboutVotes, Holdout, Point, Proxy, RankingHead, Result, Stop, Subgroup
 from labelflip.threads import one_blas_thread, side_by_side
 
 _HEAD_ROWS = 1_000
@@ -90,16 +90,18 @@ def run_ranking(
             with stages.run("trajectory") as advance:
                 return curve, *curve.trace(stop, advance)
 
-        def rehearse_and_explain() -> tuple[Holdout | None, list[Subgroup], list[Proxy], OtherModels]:
+        def rehearse_and_explain() -> tuple[
+            Holdout | None, list[Subgroup], list[Proxy], OtherModels, AboutVotes
+        ]:
             holdout = None
             if rehearses:
                 with stages.run("rehearsal") as advance:
                     holdout = _rehearse(experiment, options, same, advance)
             with stages.run("findings"):
-                subgroups, proxies = explain(experiment)
-                return holdout, subgroups, proxies, other_models(problem, options, make)
+                models = other_models(problem, options, make)
+                return holdout, *explain(experiment), models, Annotators(experiment).report()
 
-        (curve, stop, trajectory), (holdout, subgroups, proxies, models) = side_by_side(
+        (curve, stop, trajectory), (holdout, subgroups, proxies, models, about_votes) = side_by_side(
             rank_and_trace, rehearse_and_explain, worthwhile=experiment.learner.is_large
         )
         ranking, flipped = curve.ranking, curve.order[: stop.flips]
@@ -109,7 +111,6 @@ def run_ranking(
                 lambda: side_effects(experiment, flipped),
                 worthwhile=experiment.learner.is_large,
             )
-            about_votes = Annotators(experiment).report()
 
     conclusion = conclude(baseline, stop, holdout, experiment.goal)
     unseen = notices.about_unseen_rows(holdout or Holdout(baseline=baseline, stop=stop), experiment.goal)

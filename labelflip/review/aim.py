@@ -50,10 +50,17 @@ def _gains(means: Floats, own: Floats, left: float, size: int) -> Floats:
     # Only rows that are among the best at some value can be chosen, and on a large table those are few.
     reach = abs(left) + np.partition(abs(means), -size)[-size:].sum()
     values = [0, *(sign * reach / 8**power for sign in (1, -1) for power in range(5))]
-    rivals = np.unique([np.argpartition(own + 2 * value * means, -size)[-size:] for value in values])
+    rivals = np.unique([_largest(own + 2 * value * means, size) for value in values])
     low, high = -reach, reach
     for _ in range(_HALVINGS):
         value = (low + high) / 2
-        chosen = rivals[np.argpartition(own[rivals] + 2 * value * means[rivals], -size)[-size:]]
+        chosen = rivals[_largest(own[rivals] + 2 * value * means[rivals], size)]
         low, high = (value, high) if left - means[chosen].sum() > value else (low, value)
     return np.asarray(own + (low + high) * means)
+
+
+def _largest(values: Floats, count: int) -> Ints:
+    """Their places. None is below as many of a sample, which spares sorting most of the values."""
+    sample = values[:: 1 + len(values) // (100 * count)]
+    rivals = np.flatnonzero(values >= np.partition(sample, -count)[-count])
+    return rivals[np.argpartition(values[rivals], -count)[-count:]]

@@ -58,10 +58,13 @@ def test_refits_reach_the_optimum_however_far_it_is(seed):
     objective, favorable = experiment.learner.objective, np.flatnonzero(experiment.learner.signs < 0)
     flips = [random.permutation(150)[:count] for count in (1, 5, 75, 150)] + [favorable[1:], favorable]
     label_sums = np.column_stack([experiment.learner.label_sums(rows) for rows in flips])
-    thetas = solver.refit(objective, label_sums, experiment.learner.baseline)
+    near, leaps = experiment.learner.baseline, []
+    for each in label_sums.T:
+        leaps.append((near := solver.leap(objective, each, near, solver.CONVERGED)).theta)
     X = as_array(objective.design)
-    fitted = objective.counts[:, None] * (1 + np.tanh(X @ thetas / 2)) / 2
-    np.testing.assert_allclose(X.T @ fitted + objective.penalty[:, None] * thetas, label_sums, atol=1e-4)
+    for thetas in (solver.refit(objective, label_sums, experiment.learner.baseline), np.array(leaps).T):
+        fitted = objective.counts[:, None] * (1 + np.tanh(X @ thetas / 2)) / 2
+        np.testing.assert_allclose(X.T @ fitted + objective.penalty[:, None] * thetas, label_sums, atol=1e-4)
 
 
 def test_a_fit_that_does_not_converge_is_an_error(monkeypatch):
@@ -95,6 +98,27 @@ def test_a_wide_table_gives_the_answers_of_the_whole_hessian(widths, is_exact, C
     assert split.result.stop.flips == whole.result.stop.flips > 0
     soft_gaps = ([point.validation.soft_gap for point in each.result.trajectory] for each in (split, whole))
     np.testing.assert_allclose(*soft_gaps, atol=1e-5)  # as docs/methods.md promises
+
+
+def test_a_category_of_hundreds_of_levels_is_eliminated_exactly():
+    frame = wide_table([300, 20])
+    experiment, _ = experiment_of(frame, **SPLIT, categorical=[name for name in frame if name[0] == "c"])
+    objective, fit = experiment.learner.objective, experiment.learner.baseline
+    assert not objective.design.has_long_tail
+    assert not isinstance(fit.curvature, WholeCurvature)
+    X, vectors = as_array(objective.design), np.random.default_rng(0).normal(size=(len(fit.theta), 3))
+    slopes = objective.counts / (2 * np.cosh(X @ fit.theta / 2)) ** 2
+    hessian = X.T @ (X * slopes[:, None]) + np.diag(objective.penalty)
+    np.testing.assert_allclose(fit.curvature.solve(vectors), np.linalg.solve(hessian, vectors), atol=1e-7)
+
+
+@pytest.mark.parametrize("groups", ["ab", "a" * 49 + "b"], ids=["halves", "a small group"])
+def test_far_points_of_a_long_table_are_as_close_as_the_docs_say(groups):
+    frame = biased_table(31_000, groups=groups, levels=30)
+    outcome, oracle = labelflip.rank(frame, **REQUEST, holdout=0, trajectory={"points": 12}), Oracle(frame)
+    for point in outcome.result.trajectory[-5:]:
+        expected = oracle.soft_gap(oracle.fit(outcome.ranking["index"][: point.flips]))
+        assert point.validation.soft_gap == pytest.approx(expected, abs=1e-5)
 
 
 def test_sixty_thousand_columns_are_ranked_but_not_by_retrain():

@@ -1,7 +1,7 @@
 """The Hessian H in a form that can be solved with: a matrix W such that W'W is its inverse, or nearly.
 
-A narrow table's is factorised whole. With thousands of one-hot columns that costs more than all the refits,
-so the columns are split into a small dense head and a long tail, and one block is eliminated from the other:
+A narrow table's is factorised whole. With hundreds of one-hot columns that can cost more than the refits,
+so the columns are split into a dense head and a long tail, and one block is eliminated from the other:
 
     H = [[F, B'], [B, G]]        W = [[f, 0], [-g B f'f, g]]        f'f = F^-1        g'g = (G - B F^-1 B')^-1
 

@@ -81,7 +81,8 @@ class Influence:
         gradients = learner.tallier(self.steering).gradients(self.fit.theta, sharpness)
         steps, at = self.fit.curvature.solve(figures(gradients)) * scale, learner.pattern[rows]
         raising = design.take(at).times(steps) if len(at) < design.rows else design.times(steps)[at]
-        return raising * learner.signs[rows, None]
+        raising *= learner.signs[rows, None]
+        return raising
 
     def absorbed_variance(self, rows: Ints, variance: Floats, members: Bools) -> Floats:
         """For each subgroup, (subgroups, rows): how much of its variance the model's own terms take up."""

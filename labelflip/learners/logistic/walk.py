@@ -8,16 +8,16 @@ import numpy as np
 from labelflip.arrays import Floats, Ints
 from labelflip.fairness.evaluation import Evaluation, Tallies
 from labelflip.learners.logistic.learner import LogisticLearner
-from labelflip.learners.logistic.solver import CONVERGED, Fit, leap, problems_per_block, refit
+from labelflip.learners.logistic.solver import CONVERGED, Fit, leap, move, problems_per_block, refit
 
 # Once this share of the labels has been flipped since the last Hessian, a new one saves more than it costs.
 # Wider blocks pay on a small table, where the cost is mostly Python's, and on a wide one. The shares affect
 # only the time, which `benchmarks.speed imp_if` shows.
 _REACH, _TAIL_REACH, _LONG_REACH = 0.012, 0.08, 0.2
 # On a wide or long table, this tolerance, times the root of the smallest group's size, leaves the soft gap
-# within about 1e-5 and spares half the passes. Dense tables need a tenth of it, as their Hessians are staler.
+# within about 1e-5 and spares half the passes. Dense tables need a quarter of it, as their Hessians are staler.
 # Counts a few flips apart, as around the stop, are still solved in full.
-_COARSE, _MANY_ROWS, _FEW_FLIPS = 5e-5, 100_000, 8
+_COARSE, _MANY_ROWS, _FEW_FLIPS = 5e-5, 30_000, 8
 _ROUGH = 1.0  # The model in the middle of a block only has to give a Hessian.
 
 
@@ -33,8 +33,8 @@ class BatchedWalk:
         self._near, self._near_count, self._hessian_count = learner.baseline, 0, 0
         fairness = evaluations[0].fairness
         smallest = float(fairness.rows[fairness.compared].min())
-        coarse = _COARSE * smallest**0.5 / (10 if design.is_dense else 1)
-        self._tolerance = coarse if is_wide or len(order) > _MANY_ROWS else CONVERGED
+        coarse = _COARSE * smallest**0.5 / (4 if design.is_dense else 1)
+        self._tolerance = coarse if is_wide or design.rows > _MANY_ROWS else CONVERGED
 
     def __call__(self, counts: list[int]) -> Iterator[tuple[list[int], list[Tallies]]]:
         size, start = problems_per_block(self._learner.objective), 0
@@ -53,12 +53,11 @@ class BatchedWalk:
         is_close = np.abs(np.diff(counts, prepend=self._near_count)).max() <= _FEW_FLIPS
         tolerance, self._near_count = CONVERGED if is_close else self._tolerance, counts[middle]
         if abs(counts[middle] - self._hessian_count) > self._reach:
-            is_alone, self._hessian_count = len(counts) == 1, counts[middle]
-            self._near = leap(
-                learner.objective, label_sums[:, middle], self._near, tolerance if is_alone else _ROUGH
-            )
-            if is_alone:
+            self._hessian_count = counts[middle]
+            if len(counts) == 1:
+                self._near = leap(learner.objective, label_sums[:, 0], self._near, tolerance)
                 return self._near.theta[:, None]
+            self._near = move(learner.objective, label_sums[:, middle], self._near, _ROUGH)
         thetas = refit(learner.objective, label_sums, self._near, tolerance)
         self._near = Fit(thetas[:, middle], label_sums[:, middle], self._near.curvature)
         return thetas

@@ -25,6 +25,7 @@ _FIRST_SHARE = 0.002
 _FIRST_STEP, _LAST_STEP = 1.0, 10.0
 _PART_OF_THE_WAY = 0.3
 _MAX_PRICE = 30.0
+_PRICED_ROWS = 6_000
 _FAR_OUT = -24.0  # Under half of this support, a row's share is a few in a million.
 
 
@@ -102,6 +103,16 @@ def _prices(
     start: Floats,
 ) -> Floats:
     from scipy.optimize import minimize  # It is slow to import, and no other method needs it.
+
+    if len(weights) > 2 * _PRICED_ROWS:
+        # A sample says how the shares follow the prices. Where they stand at `start` is taken from all rows.
+        shares = weights * sigmoid(support - step * (effects @ (start @ goals) + 1))
+        sizes = weights * np.sqrt(np.einsum("ij,ij->i", effects, effects)) + 1e-300
+        chances = np.minimum(1, _PRICED_ROWS * sizes / sizes.sum())
+        drawn = np.flatnonzero(np.diff(np.floor(np.cumsum(chances)), prepend=0))
+        missed = effects.T @ shares - effects[drawn].T @ (shares / chances)[drawn]
+        effects, weights, support = effects[drawn], (weights / chances)[drawn], support[drawn]
+        target = target - goals @ missed
 
     def dual(prices: Floats) -> tuple[float, Floats]:
         proposed = support - step * (effects @ (prices @ goals) + 1)
