@@ -20,7 +20,8 @@ def test_points_equal_real_flips_and_refits(method):
     for point in outcome.result.trajectory:
         model = oracle.fit(outcome.ranking["index"][: point.flips])
         assert point.validation.gap == pytest.approx(oracle.gap(model))
-        assert point.validation.soft_gap == pytest.approx(oracle.soft_gap(model), abs=1e-7)
+        # On this many rows, a Newton decrement of 1e-5 allows the soft gap about this error.
+        assert point.validation.soft_gap == pytest.approx(oracle.soft_gap(model), abs=1e-6)
         assert point.test.accuracy == pytest.approx(model.score(oracle.X[oracle.test], oracle.y[oracle.test]))
 
 
