@@ -96,10 +96,9 @@ class Fairness:
     def has_one_contrast(self) -> bool:
         return len(self.rates) == 1 and np.count_nonzero(self.compared) == 2
 
-    @property
-    def rows(self) -> Floats:
-        """The most rows that each rate can be taken over in each group: (rates, groups)."""
-        return np.array([rate.denominator(self.totals, self.totals) for rate in self.rates])
+    def rows(self, passed: Floats) -> Floats:
+        """How many rows each rate is taken over in each group: (rates, groups)."""
+        return np.array([rate.denominator(passed, self.totals) for rate in self.rates])
 
     def group_rates(self, passed: Floats) -> Floats:
         """Each of the metric's rates in each group, of shape (..., rates, groups)."""
@@ -141,7 +140,7 @@ class Fairness:
         """
         if self.two_sided:
             return self.compared.astype(float)
-        rows = self.rows * self.compared
+        rows = self.rows(self.totals) * self.compared
         return np.asarray(rows / np.maximum(rows.sum(axis=-1, keepdims=True), 1))
 
     def centred(self, rates: Floats) -> Floats:

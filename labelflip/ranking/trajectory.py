@@ -20,7 +20,7 @@ _SCAN_RATIO = 1.3
 
 
 class FlipCurve:
-    """The models along one ranking. Every point on it is a refit to convergence."""
+    """The models along one ranking. Every point on it is a real refit."""
 
     def __init__(
         self, experiment: Experiment, ranking: Ranking, options: RankOptions, on_refit: Callable[[], None]

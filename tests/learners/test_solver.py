@@ -1,3 +1,5 @@
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from scipy.optimize import approx_fprime
@@ -5,7 +7,7 @@ from scipy.sparse import csr_array
 
 import labelflip
 from labelflip.errors import ModelError
-from labelflip.learners.logistic import design, solver
+from labelflip.learners.logistic import design, solver, walk
 from labelflip.learners.logistic.curvature import WholeCurvature
 from tests.oracle import REQUEST, SPLIT, Oracle, as_array, biased_table, experiment_of
 
@@ -119,6 +121,17 @@ def test_far_points_of_a_long_table_are_as_close_as_the_docs_say(groups):
     for point in outcome.result.trajectory[-5:]:
         expected = oracle.soft_gap(oracle.fit(outcome.ranking["index"][: point.flips]))
         assert point.validation.soft_gap == pytest.approx(expected, abs=1e-5)
+
+
+def test_far_points_are_as_close_for_the_precision_of_a_rare_label():
+    frame, request = wide_table([1_300], 12_000).drop(columns="split"), {"metric": "predictive_parity"}
+    frame["y"] *= frame["x0"] > frame["x0"].quantile(0.93)
+    request |= {"categorical": ["c0", "c1"], "holdout": 0, "trajectory": {"points": 20}}
+    coarse = labelflip.rank(frame, **REQUEST, **request).result.trajectory
+    with patch.object(walk, "_COARSE", 1e-9):
+        converged = labelflip.rank(frame, **REQUEST, **request).result.trajectory
+    soft_gaps = ([point.validation.soft_gap for point in each] for each in (coarse, converged))
+    np.testing.assert_allclose(*soft_gaps, rtol=0, atol=1e-5)
 
 
 def test_sixty_thousand_columns_are_ranked_but_not_by_retrain():

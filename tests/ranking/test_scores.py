@@ -3,8 +3,9 @@ import pytest
 from scipy.stats import entropy
 
 import labelflip
+from labelflip.learners.logistic.single_flips import refit_effects
 from labelflip.ranking.order import best_first
-from tests.oracle import METRIC_RATES, REQUEST, SPLIT, Oracle, biased_table, scores_by_index
+from tests.oracle import METRIC_RATES, REQUEST, SPLIT, Oracle, biased_table, experiment_of, scores_by_index
 
 QUICK = {"holdout": 0, "trajectory": {"points": 2}}
 ONE_RATE = [metric for metric, rates in METRIC_RATES.items() if len(rates) == 1]
@@ -111,6 +112,18 @@ def test_retrain_keeps_its_tolerance_on_thousands_of_categories(levels, columns,
     checked = np.append(np.argsort(-np.abs(scores))[:2], [900])
     errors = scores[checked] - true_effects(frame, checked, extra)
     assert np.abs(errors).max() <= 1e-3 * np.percentile(np.abs(scores), 99)
+
+
+@pytest.mark.parametrize("C", [10, 300])
+def test_retrain_keeps_its_tolerance_where_a_weak_penalty_lets_one_flip_move_its_category(C):
+    frame = biased_table(4_000, 4, split=True)
+    frame["title"] = np.random.default_rng(1).integers(1_300, size=len(frame))
+    experiment, _ = experiment_of(frame, **SPLIT, categorical=["title"], model={"C": C})
+    rough, converged = (
+        refit_effects(experiment.influence, experiment.contrast, np.arange(600), tolerance, lambda _: None)[0]
+        for tolerance in (1e-3, 0)
+    )
+    np.testing.assert_allclose(rough, converged, rtol=0, atol=1e-3 * np.percentile(abs(converged), 99))
 
 
 def test_retrain_refits_only_the_rows_that_need_it():

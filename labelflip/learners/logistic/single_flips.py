@@ -21,9 +21,9 @@ from labelflip.threads import in_parallel
 # Of the rows. Without their groups, acs needs the first two for nearly every doubtful flip, and adult all.
 _EXACT_SHARES = (1 / 27, 1 / 9, 1 / 3)
 _USEFUL_LEVERAGE = 0.2  # Where the mean is above this, the series settles hardly any row.
-# With no series there is no bound. On generated postcodes and job titles, a score was off by at most
-# a 400th of the solver's tolerance times the largest c, while the row's log-odds moved by under 3.
-_SLACK, _FAR_MOVE = 40, 3.0
+# With no series there is no bound. On generated postcodes and job titles, with C from 1 to 300, these kept
+# every score within a third of its tolerance. A flip that moves its row's log-odds further is solved closely.
+_SLACK, _FAR_MOVE = 4, 1.5
 
 
 def plainly_refits_every_row(rows: int, levels: int) -> bool:
@@ -76,7 +76,7 @@ def refit_effects(
 
 
 def _close(tolerance: float) -> float:
-    return float(np.clip(tolerance / 20, CONVERGED / 10, 1e-3))
+    return float(np.clip(tolerance / 100, CONVERGED / 10, 1e-3))
 
 
 def _refit(

@@ -14,9 +14,9 @@ from labelflip.learners.logistic.solver import CONVERGED, Fit, leap, move, probl
 # Wider blocks pay on a small table, where the cost is mostly Python's, and on a wide one. The shares affect
 # only the time, which `benchmarks.speed imp_if` shows.
 _REACH, _TAIL_REACH, _LONG_REACH = 0.012, 0.08, 0.2
-# On a wide or long table, this tolerance, times the root of the smallest group's size, leaves the soft gap
-# within about 1e-5 and spares half the passes. Dense tables need a quarter of it: their Hessians are staler.
-# Counts a few flips apart, as around the stop, are still solved in full.
+# On a wide or long table, this tolerance, times the root of the fewest rows that a rate can be taken over, leaves
+# the soft gap within about 1e-5 and spares half the passes. Dense tables need a quarter of it, as their
+# Hessians are staler. Counts a few flips apart, as around the stop, are still solved in full.
 _COARSE, _MANY_ROWS, _FEW_FLIPS = 5e-5, 30_000, 8
 _ROUGH = 1.0  # The model in the middle of a block only has to give a Hessian.
 
@@ -26,15 +26,15 @@ class BatchedWalk:
         self._learner, self._order = learner, order
         self._talliers = [learner.tallier(evaluation) for evaluation in evaluations]
         design = learner.objective.design
-        is_wide = design.is_dense or design.has_long_tail
         is_roomy = design.is_dense or design.rows < 10_000
         reach = _TAIL_REACH if design.has_long_tail else _LONG_REACH if is_roomy else _REACH
         self._reach = len(order) * reach
         self._near, self._near_count, self._hessian_count = learner.baseline, 0, 0
-        fairness = evaluations[0].fairness
-        smallest = float(fairness.rows[fairness.compared].min())
-        coarse = _COARSE * smallest**0.5 / (4 if design.is_dense else 1)
-        self._tolerance = coarse if is_wide or design.rows > _MANY_ROWS else CONVERGED
+        self._tolerance = CONVERGED
+        if design.is_dense or design.has_long_tail or design.rows > _MANY_ROWS:
+            fairness = evaluations[0].fairness
+            fewest = fairness.rows(0 * fairness.totals)[fairness.compared].min()  # For precision, none.
+            self._tolerance = max(CONVERGED, _COARSE * fewest**0.5 / (4 if design.is_dense else 1))
 
     def __call__(self, counts: list[int]) -> Iterator[tuple[list[int], list[Tallies]]]:
         size, start = problems_per_block(self._learner.objective), 0

@@ -25,7 +25,7 @@ _FIRST_SHARE = 0.002
 _FIRST_STEP, _LAST_STEP = 1.0, 10.0
 _PART_OF_THE_WAY = 0.3
 _MAX_PRICE = 30.0
-_PRICED_ROWS = 6_000
+_MANY_ROWS, _PRICED_ROWS = 50_000, 6_000
 _FAR_OUT = -24.0  # Under half of this support, a row's share is a few in a million.
 
 
@@ -104,7 +104,7 @@ def _prices(
 ) -> Floats:
     from scipy.optimize import minimize  # It is slow to import, and no other method needs it.
 
-    if len(weights) > 2 * _PRICED_ROWS:
+    if len(weights) > _MANY_ROWS:
         # A sample says how the shares follow the prices. Where they stand at `start` is taken from all rows.
         shares = weights * sigmoid(support - step * (effects @ (start @ goals) + 1))
         sizes = weights * np.sqrt(np.einsum("ij,ij->i", effects, effects)) + 1e-300

@@ -44,7 +44,7 @@ _DAY_MILLISECONDS = 86_400_000  # pandas writes dates to JSON in milliseconds
 
 def are_dates(texts: pl.Series) -> bool:
     """Whether most of these different texts are dates or times."""
-    sample = texts.head(_SAMPLE).to_list()
+    sample = [" ".join(text.split()) for text in texts.head(_SAMPLE)]
     # Polars would compile the pattern anew for each column, which takes longer than reading a small table.
     return sum(len(text) <= _LONGEST_DATE and bool(re.match(_DATE, text)) for text in sample) * 2 > len(
         sample
