@@ -14,9 +14,9 @@ from labelflip.learners.logistic.solver import CONVERGED, Fit, leap, move, probl
 # Wider blocks pay on a small table, where the cost is mostly Python's, and on a wide one. The shares affect
 # only the time, which `benchmarks.speed imp_if` shows.
 _REACH, _TAIL_REACH, _LONG_REACH = 0.012, 0.08, 0.2
-# On a wide or long table, this tolerance, times the root of the fewest rows that a rate can be taken over, leaves
-# the soft gap within about 1e-5 and spares half the passes. Dense tables need a quarter of it, as their
-# Hessians are staler. Counts a few flips apart, as around the stop, are still solved in full.
+# On a wide or long table, this tolerance, times the root of the fewest rows that a rate can be taken over,
+# leaves the soft gap within about 1e-5 and spares half the passes. Dense tables need a quarter of it, as
+# their Hessians are staler. Counts a few flips apart, as around the stop, are still solved in full.
 _COARSE, _MANY_ROWS, _FEW_FLIPS = 5e-5, 30_000, 8
 _ROUGH = 1.0  # The model in the middle of a block only has to give a Hessian.
 
