@@ -18,7 +18,10 @@ from tests.support import annotators
 from tests.support.client import expect
 from tests.support.processes import LABELFLIP
 
-_SEED, _SMALL, _ROUNDS, _BATCH = 16, 2_000, 3, 100
+_SEED, _ROUNDS, _BATCH = 16, 3, 100
+_SMALL, _LARGE = 2_000, 200_000
+# `benchmarks.models time` has the two slowest kinds on a larger table.
+_KINDS = {"boosted_trees": (_SMALL, _LARGE // 2), "random_forest": (_SMALL,), "neural_network": (_SMALL,)}
 _LOANS = {"label": {"column": "approved", "favorable": "yes"}, "id_column": "applicant_id"}
 _SIDES = _LOANS | {"group": {"column": "gender", "privileged": ["male"]}}
 _FLAGS = "--label approved --favorable yes --id-column applicant_id"
@@ -28,7 +31,7 @@ _SIDE_FLAGS = f"{_FLAGS} --group gender --privileged male"
 @dataclass(frozen=True)
 class _Work:
     name: str
-    large: int
+    sizes: tuple[int, ...]
     request: Request
     flags: str | None  # None for a review, which the command does not run
     reading: dict[str, str] = field(default_factory=dict)
@@ -40,25 +43,25 @@ class _Work:
 
 
 _WORK = (
-    _Work("the default job", 200_000, _SIDES, _SIDE_FLAGS),
+    _Work("the default job", (_SMALL, _LARGE), _SIDES, _SIDE_FLAGS),
     _Work(
         "eight crossed groups",
-        200_000,
+        (_SMALL, _LARGE),
         _LOANS | {"group": {"columns": ["gender", "education"]}},
         f"{_FLAGS} --groups gender education",
     ),
     _Work(
         "three votes an item",
-        200_000,
+        (_SMALL, _LARGE),
         annotators.REQUEST,
         "--label label --favorable keep --group group --privileged a "
         "--item-column item --annotator-column annotator --label-column label",
         annotators.READING,
     ),
-    _Work("a review: three rounds, with its audit", 200_000, _SIDES, None),
+    _Work("a review: three rounds, with its audit", (_SMALL, _LARGE), _SIDES, None),
     *(
-        _Work(kind, large, _SIDES | {"model": {"kind": kind}}, f"{_SIDE_FLAGS} --model-kind {kind}")
-        for kind, large in (("boosted_trees", 100_000), ("random_forest", 20_000), ("neural_network", 20_000))
+        _Work(kind, sizes, _SIDES | {"model": {"kind": kind}}, f"{_SIDE_FLAGS} --model-kind {kind}")
+        for kind, sizes in _KINDS.items()
     ),
 )
 
@@ -109,7 +112,7 @@ def _command(work: _Work, path: Path) -> None:
 def features() -> None:
     def rows() -> Iterator[list[str]]:
         for work in _WORK:
-            for size in (_SMALL, work.large):
+            for size in work.sizes:
                 work.table(size).write_csv(path)
                 times = [
                     ""

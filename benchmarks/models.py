@@ -179,21 +179,20 @@ def _compare(kind: str, tables: list[tuple[str, pl.DataFrame, Request]]) -> None
 
 
 def time() -> None:
-    """Whole jobs through HTTP, with their rehearsal, trajectory and findings, beside the other remedies."""
+    """Whole jobs on adult through HTTP, beside the other remedies."""
 
-    def row(name: str, kind: str) -> list[str]:
-        frame, request = dataset(name)
+    def row(kind: str) -> list[str]:
         seconds, _ = service.job(
             service.upload(frame), request | {"model": {"kind": kind}, "method": "least_harm"}
         )
         case = Case(frame, request, kind, 0)
         others = (case.unchanged, case.post_processed, case.reduced)
-        return [name, kind, duration(seconds), *(duration(timed(other)[0]) for other in others)]
+        return [kind, duration(seconds), *(duration(timed(other)[0]) for other in others)]
 
-    cases = [(name, kind) for name in ("compas", "adult") for kind in DEPLOYED]
+    frame, request = dataset("adult")
     with running_service() as service:
-        header = ["table", "model", "the job", "one fit", "post-processing", "ExponentiatedGradient"]
-        print_table(header, (row(*case) for case in cases))
+        header = ["model", "the job", "one fit", "post-processing", "ExponentiatedGradient"]
+        print_table(header, map(row, DEPLOYED))
 
 
 def main() -> None:
