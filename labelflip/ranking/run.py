@@ -1,6 +1,6 @@
 """One ranking job, from a problem to its result."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -31,6 +31,16 @@ from labelflip.results import AboutVotes, Holdout, Point, Proxy, RankingHead, Re
 from labelflip.threads import one_blas_thread, side_by_side
 
 _HEAD_ROWS = 1_000
+
+
+@dataclass(frozen=True)
+class _Findings:
+    """What does not depend on the ranking, and so is worked out beside it."""
+
+    models: OtherModels
+    subgroups: list[Subgroup]
+    proxies: list[Proxy]
+    about_votes: AboutVotes
 
 
 def check_options(problem: Problem, options: RankOptions) -> None:
@@ -90,24 +100,22 @@ def run_ranking(
             with stages.run("trajectory") as advance:
                 return curve, *curve.trace(stop, advance)
 
-        def rehearse_and_explain() -> tuple[
-            Holdout | None, list[Subgroup], list[Proxy], OtherModels, AboutVotes
-        ]:
+        def rehearse_and_explain() -> tuple[Holdout | None, _Findings]:
             holdout = None
             if rehearses:
                 with stages.run("rehearsal") as advance:
                     holdout = _rehearse(experiment, options, same, advance)
             with stages.run("findings"):
                 models = other_models(problem, options, make)
-                return holdout, *explain(experiment), models, Annotators(experiment).report()
+                return holdout, _Findings(models, *explain(experiment), Annotators(experiment).report())
 
-        (curve, stop, trajectory), (holdout, subgroups, proxies, models, about_votes) = side_by_side(
+        (curve, stop, trajectory), (holdout, found) = side_by_side(
             rank_and_trace, rehearse_and_explain, worthwhile=experiment.learner.is_large
         )
         ranking, flipped = curve.ranking, curve.order[: stop.flips]
         with stages.run("carry_over"):
             others, effects = side_by_side(
-                lambda: [carry_over(name, other, flipped) for name, other in models.items()],
+                lambda: [carry_over(name, other, flipped) for name, other in found.models.items()],
                 lambda: side_effects(experiment, flipped),
                 worthwhile=experiment.learner.is_large,
             )
@@ -117,7 +125,7 @@ def run_ranking(
     said = [
         *problem.notices,
         *notices.about_baseline(experiment),
-        *notices.about_annotators(about_votes, baseline),
+        *notices.about_annotators(found.about_votes, baseline),
         *notices.about_stop(experiment, stop, curve.points.values(), options),
         *notices.about_side_effects(effects),
         *(() if conclusion.holds else unseen),
@@ -127,7 +135,7 @@ def run_ranking(
     rows = experiment.ranked_rows(ranking.order, ranking.scores, experiment.doubt)
     head = rows["index"][:_HEAD_ROWS].to_list()
     result = Result(
-        **dict(about_votes),
+        **dict(found.about_votes),
         model=experiment.learner.title,
         rows=problem.row_counts,
         features=[feature.name for feature in problem.features],
@@ -141,8 +149,8 @@ def run_ranking(
         holdout=holdout,
         flipped=experiment.flip_counts(flipped),
         carry_over=others,
-        subgroups=subgroups,
-        proxies=proxies,
+        subgroups=found.subgroups,
+        proxies=found.proxies,
         conclusion=conclusion,
         side_effects=effects,
         timings=stages.seconds,
