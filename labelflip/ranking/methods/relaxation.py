@@ -14,7 +14,7 @@ from functools import partial
 import numpy as np
 from scipy.linalg import block_diag
 
-from labelflip.arrays import Floats, sigmoid
+from labelflip.arrays import Floats, Ints, sigmoid
 from labelflip.fairness.goal import CHANCE, KEPT_LEAD, MAX_ACCURACY_LOSS
 from labelflip.learners.experiment import Experiment
 from labelflip.learners.logistic.influence import Influence
@@ -51,7 +51,7 @@ def find_support(task: RankingTask, allowed: float, min_accuracy: float, sharpne
     # Rows with the same features and label keep the same share, so they are searched as one.
     rows, twin = model.learner.twins(np.flatnonzero(may_flip := task.experiment.may_flip))
     counts, support = np.bincount(twin), np.full(len(rows), np.log(_FIRST_SHARE))
-    weights = counts / len(twin)
+    weights: Floats = counts / len(twin)
     prices: Floats = np.zeros(len(goals.bounds))
     for number, step in enumerate(np.geomspace(_FIRST_STEP, _LAST_STEP, _STEPS)):
         task.advance(number / _STEPS)
@@ -66,8 +66,12 @@ def find_support(task: RankingTask, allowed: float, min_accuracy: float, sharpne
         is_near = np.zeros(len(rows), dtype=bool)
         while not is_near.any() or (proposed[~is_near] > _FAR_OUT / 2).any():
             is_near |= proposed >= min(_FAR_OUT, proposed.max())
-            near = effects[is_near], weights[is_near], support[is_near]
-            prices = _prices(goals.matrix, *near, step, target, prices)
+            near = np.flatnonzero(is_near)
+            own, sizes, aim = effects.take(near, axis=0), weights[near], target
+            if len(near) > _MANY_ROWS:
+                drawn, sizes, missed = _sampled(own, sizes, sigmoid(proposed[near]))
+                own, near, aim = own[drawn], near[drawn], target - goals.matrix @ missed
+            prices = _prices(goals.matrix, own, sizes, support[near], step, aim, prices)
             proposed = support - step * (effects @ (prices @ goals.matrix) + 1)
         support = proposed
     found = np.full(len(may_flip), support.min())
@@ -93,6 +97,15 @@ def _changes(model: Influence, changes: Floats) -> Floats:
     return np.column_stack([of_rates.reshape(len(changes), -1), of_accuracy, of_balanced])
 
 
+def _sampled(effects: Floats, weights: Floats, shares: Floats) -> tuple[Ints, Floats, Floats]:
+    """Rows that show how the shares follow the prices, their weights, and what they miss of the effects."""
+    sizes = weights * np.sqrt(np.einsum("ij,ij->i", effects, effects)) + 1e-300
+    chances = np.minimum(1, _PRICED_ROWS * sizes / sizes.sum())
+    drawn = np.flatnonzero(np.diff(np.floor(np.cumsum(chances)), prepend=0))
+    moved = weights * shares
+    return drawn, (weights / chances)[drawn], effects.T @ moved - effects[drawn].T @ (moved / chances)[drawn]
+
+
 def _prices(
     goals: Floats,
     effects: Floats,
@@ -103,16 +116,6 @@ def _prices(
     start: Floats,
 ) -> Floats:
     from scipy.optimize import minimize  # It is slow to import, and no other method needs it.
-
-    if len(weights) > _MANY_ROWS:
-        # A sample says how the shares follow the prices. Where they stand at `start` is taken from all rows.
-        shares = weights * sigmoid(support - step * (effects @ (start @ goals) + 1))
-        sizes = weights * np.sqrt(np.einsum("ij,ij->i", effects, effects)) + 1e-300
-        chances = np.minimum(1, _PRICED_ROWS * sizes / sizes.sum())
-        drawn = np.flatnonzero(np.diff(np.floor(np.cumsum(chances)), prepend=0))
-        missed = effects.T @ shares - effects[drawn].T @ (shares / chances)[drawn]
-        effects, weights, support = effects[drawn], (weights / chances)[drawn], support[drawn]
-        target = target - goals @ missed
 
     def dual(prices: Floats) -> tuple[float, Floats]:
         proposed = support - step * (effects @ (prices @ goals) + 1)
