@@ -1,14 +1,15 @@
-"""Runs whole tasks side by side, each on one BLAS thread.
+"""Runs tasks side by side on the cores that are idle, each on one BLAS thread.
 
 Our matrix products are too thin for BLAS to split, and its spinning threads slow every other job on the
 machine. One BLAS thread also means that rounding, and so the ranking, does not depend on the core count.
 """
 
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
-from threading import Lock
+from threading import RLock
 from typing import Any, TypeVar
 
 import numpy as np
@@ -21,9 +22,10 @@ Answer = TypeVar("Answer")
 Other = TypeVar("Other")
 
 _MAX_THREADS = 8
-_lock = Lock()
+_lock = RLock()
 _limit = ExitStack()
 _holders = 0
+_helpers = 0  # The threads at work in `in_parallel` beside their callers, less the callers that only wait.
 
 
 @cache
@@ -70,9 +72,43 @@ def thread_count() -> int:
 
 
 def in_parallel(task: Callable[[Item], Answer], items: Sequence[Item], *, worthwhile: bool) -> list[Answer]:
-    """The task's answer for each item, on threads if that is `worthwhile`: small tasks hold the GIL."""
-    threads = min(thread_count(), len(items))
-    if threads < 2 or not worthwhile:
+    """The task's answer for each item, on threads if that is `worthwhile`: small tasks hold the GIL.
+
+    Calls may nest. The caller works through the items, and brings in a helper whenever a core is idle.
+    """
+    if len(items) < 2 or not worthwhile:
         return [task(item) for item in items]
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(task, items))
+    waiting = deque(enumerate(items))
+    answers: dict[int, Answer] = {}
+    helpers: list[Future[None]] = []
+
+    def work() -> None:
+        try:
+            while True:
+                with _lock:
+                    if not waiting:
+                        return
+                    at, item = waiting.popleft()
+                    if waiting and _helpers < thread_count() - 1:
+                        helpers.append(pool.submit(work))
+                        _count_helpers(1)
+                answers[at] = task(item)
+        finally:
+            with _lock:
+                waiting.clear()  # After an error, no more items are begun.
+                _count_helpers(-1)
+
+    try:
+        with ThreadPoolExecutor(len(items)) as pool:
+            work()
+    finally:
+        _count_helpers(1)  # The caller gave up its core while it waited for the helpers.
+    for helper in helpers:
+        helper.result()
+    return [answers[at] for at in range(len(items))]
+
+
+def _count_helpers(change: int) -> None:
+    global _helpers
+    with _lock:
+        _helpers += change

@@ -1,18 +1,24 @@
 """The design matrix X, and the few products that the model needs of it."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import combinations, pairwise
 from math import ceil
+from operator import iadd
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from labelflip.arrays import Floats, Ints, Sparse
+from labelflip.threads import Answer, in_parallel, thread_count
 
-_SLICE_ROWS, _SLICE_CELLS, _LEAST_SLICE_ROWS = 24_000, 1_000_000, 1_000
+_LEAST_SLICE_ROWS, _SLICE_ROWS, _LONG_SLICE_ROWS = 1_000, 24_000, 70_000
+_SLICE_CELLS, _THIN = 1_000_000, 3
 _NARROW, _MANY_NUMBERS, LONG_TAIL = 24, 200, 1_200
 _CELLS_PER_ROW = 8
+_SHARED_CELLS = 1_500_000  # With fewer, a pass ends before a helper has started.
+_HELD_CELLS = 8_000_000  # of the slices' answers, while they wait to be added up in order
 _SMALL_PRODUCT = 800_000  # multiplications
 
 
@@ -73,7 +79,15 @@ class Design:
     @cached_property
     def slices(self) -> list[tuple[slice, "Design"]]:
         """X in equal runs of rows, whose temporaries stay in the processor's cache."""
-        most = min(_SLICE_ROWS, max(_SLICE_CELLS // self.dense.shape[1], _LEAST_SLICE_ROWS))
+        return self._cut(_SLICE_ROWS)
+
+    @cached_property
+    def _long_slices(self) -> list[tuple[slice, "Design"]]:
+        """For thin products, which fit the cache anyway. Fewer calls mean fewer waits for the GIL."""
+        return self._cut(_LONG_SLICE_ROWS) if self.rows > _SLICE_ROWS else self.slices
+
+    def _cut(self, most_rows: int) -> list[tuple[slice, "Design"]]:
+        most = min(most_rows, max(_SLICE_CELLS // self.dense.shape[1], _LEAST_SLICE_ROWS))
         size = ceil(self.rows / ceil(self.rows / most))
         spans = [slice(start, start + size) for start in range(0, self.rows, size)]
         parts = [(span, self.take(span)) for span in spans]
@@ -98,19 +112,34 @@ class Design:
 
     def times(self, coefficients: Floats) -> Floats:
         """X @ coefficients, for one column of coefficients or several."""
-        split = self.dense.shape[1]
-        if (tiles := self._tiles(coefficients)) is None:
-            product: Floats = self.dense @ coefficients[:split]
-        else:
-            product = np.vstack(
-                [(each @ coefficients[:split]).reshape(-1, coefficients.shape[1]) for each in tiles]
-            )
-        if self._has_sparse:
-            product += _product(self.lookup, _product(self.levels, coefficients[split:]))
-        return product
+        return self.looked_up(self.combined(coefficients))
 
     def transposed_times(self, values: Floats) -> Floats:
         """X' @ values, for one column of values or several."""
+        return self.separated(self.summed_up(values))
+
+    # The halves of those two products. The halves with `levels` are the same for every slice.
+
+    def combined(self, coefficients: Floats) -> Floats:
+        """The dense columns' coefficients, and then each combination's sum of them."""
+        if not self._has_sparse:
+            return coefficients
+        split = self.dense.shape[1]
+        return np.concatenate([coefficients[:split], _product(self.levels, coefficients[split:])])
+
+    def looked_up(self, combined: Floats) -> Floats:
+        """[dense | lookup] @ combined."""
+        split = self.dense.shape[1]
+        if (tiles := self._tiles(combined)) is None:
+            product: Floats = self.dense @ combined[:split]
+        else:
+            product = np.vstack([(each @ combined[:split]).reshape(-1, combined.shape[1]) for each in tiles])
+        if self._has_sparse:
+            product += _product(self.lookup, combined[split:])
+        return product
+
+    def summed_up(self, values: Floats) -> Floats:
+        """[dense | lookup]' @ values."""
         if (tiles := self._tiles(values)) is None:
             # Unlike @, np.dot releases the GIL even when its result is small.
             product: Floats = np.dot(self.dense.T, values)
@@ -120,7 +149,24 @@ class Design:
             product = (tiled.mT @ first.reshape(*tiled.shape[:2], -1)).sum(axis=0) + rest.T @ last
         if not self._has_sparse:
             return product
-        return np.concatenate([product, self._sparse_transposed_times(values)])
+        return np.concatenate([product, _product(self._lookup_transposed, values)])
+
+    def separated(self, sums: Floats) -> Floats:
+        """Sums for the dense columns and the combinations, as sums for the columns of X."""
+        if not self._has_sparse:
+            return sums
+        split = self.dense.shape[1]
+        return np.concatenate([sums[:split], _product(self._levels_transposed, sums[split:])])
+
+    def over_slices(self, task: Callable[[slice, "Design"], Answer], columns: int) -> Iterator[Answer]:
+        """For each slice in turn, a task that ends in `summed_up` of this many columns. Idle cores help."""
+        slices = self.slices if columns > _THIN else self._long_slices
+        step = max(thread_count(), _HELD_CELLS // (columns * (self.dense.shape[1] + self.lookup.shape[1])))
+        is_worthwhile = self.cells * columns > _SHARED_CELLS
+        for start in range(0, len(slices), step):
+            yield from in_parallel(
+                lambda each: task(*each), slices[start : start + step], worthwhile=is_worthwhile
+            )
 
     def _tiles(self, other: Floats) -> tuple[Floats, Floats] | None:
         """The dense rows as a stack of tiles, and those left over, if that speeds a product with `other`.
@@ -145,15 +191,19 @@ class Design:
     def gram(self, weights: Floats) -> Floats:
         """X' diag(weights) X."""
         split = self.dense.shape[1]
-        gram = np.zeros((self.width, self.width))
         # NumPy halves the work when it sees A' A.
         is_square = split > _NARROW and weights.min() >= 0
-        for span, part in self.slices:
+
+        def dense_columns(span: slice, part: Design) -> Floats:
             weighted = part.dense * (np.sqrt(weights[span, None]) if is_square else weights[span, None])
-            gram[:split, :split] += np.dot(weighted.T, weighted if is_square else part.dense)
-            if self._has_sparse:
-                weighted = part.dense * weights[span, None] if is_square else weighted
-                gram[split:, :split] += part._sparse_transposed_times(weighted)
+            corner: Floats = np.dot(weighted.T, weighted if is_square else part.dense)
+            if not self._has_sparse:
+                return corner
+            weighted = part.dense * weights[span, None] if is_square else weighted
+            return np.concatenate([corner, _product(part._lookup_transposed, weighted)])
+
+        gram = np.empty((self.width, self.width))
+        gram[:, :split] = self.separated(reduce(iadd, self.over_slices(dense_columns, split)))
         if self._has_sparse:
             gram[:split, split:] = gram[split:, :split].T
             gram[split:, split:] = self._sparse_gram(weights)
@@ -207,9 +257,6 @@ class Design:
     @cached_property
     def _lookup_by_column(self) -> Sparse:
         return self._lookup_transposed.tocsr()
-
-    def _sparse_transposed_times(self, values: Floats) -> Floats:
-        return _product(self._levels_transposed, _product(self._lookup_transposed, values))
 
     def quadratic_forms(self, matrix: Floats) -> Floats:
         """x' matrix x for each row x, where `matrix` is symmetric."""

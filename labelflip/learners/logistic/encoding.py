@@ -1,7 +1,9 @@
 """Turns features into a design matrix that holds each distinct row once."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
+from math import ceil
 
 import numpy as np
 import polars as pl
@@ -10,6 +12,7 @@ from scipy.sparse import block_diag, csr_array, eye_array, hstack
 from labelflip.arrays import Bools, Floats, Ints, Sparse
 from labelflip.learners.logistic.design import Design
 from labelflip.problem import BlockFeature, CategoryFeature, Feature, NumberFeature
+from labelflip.threads import in_parallel
 
 # Up to this many cells, a dense product beats the fixed cost of a sparse one.
 _SMALL_TABLE_CELLS = 150_000
@@ -17,6 +20,7 @@ _MAX_BUNDLE_LEVELS = 2_048
 # In a table this wide, a number that is nearly always zero is worth keeping sparse.
 _WIDE_TABLE_FEATURES = 64
 _SPARSE_SHARE = 0.05
+_STRIP_COLUMNS = 32
 _MOST_ONE_HOT_CELLS = 50_000_000
 
 
@@ -60,7 +64,11 @@ class Encoder:
         count = len(self.first)
         columns: list[Floats | Bools] = [np.ones((count, 1))]
         for values in self.numbers:
-            columns.extend(_standardise(values, train, self.first))
+            # A wide block goes a few columns at a time, which keeps the temporaries in the cache.
+            strips = np.array_split(values, ceil(values.shape[1] / _STRIP_COLUMNS), axis=1)
+            columns += in_parallel(partial(_standardise, train, self.first), strips, worthwhile=True)
+            if (missing := np.isnan(values[:, :1])).any():
+                columns.append(missing[self.first])
         for category in self.dense_categories:
             columns.append(category.codes[self.first, None] == np.arange(len(category.levels)))
         dense = np.concatenate(columns, axis=1, out=np.empty((count, sum(c.shape[1] for c in columns))))
@@ -111,8 +119,8 @@ def distinct_rows(features: Sequence[Feature], rows: int) -> tuple[Ints, Ints]:
     return (np.cumsum(is_first) - 1)[twin], np.flatnonzero(is_first)
 
 
-def _standardise(values: Floats, train: Bools, keep: Ints) -> Iterator[Floats | Bools]:
-    """Rows `keep` of the standardised columns, and then an indicator if any value is missing."""
+def _standardise(train: Bools, keep: Ints, values: Floats) -> Floats:
+    """Rows `keep` of the standardised columns, with the median where they are missing."""
     missing = np.isnan(values[:, 0])
     known = values[train & ~missing].astype(np.float64, copy=False)
     if len(known) == 0 or (known == known[0]).all():
@@ -132,9 +140,7 @@ def _standardise(values: Floats, train: Bools, keep: Ints) -> Iterator[Floats | 
         spread = np.sqrt(np.einsum("ij,ij->j", known, known) / len(known))
         standard -= mean
         standard /= np.where(spread > 0, spread, 1.0) * extent
-    yield standard
-    if missing.any():
-        yield missing[keep, None]
+    return standard
 
 
 def _bundle(categories: list[CategoryFeature], rows: Ints) -> tuple[Sparse, Sparse, tuple[int, ...]]:

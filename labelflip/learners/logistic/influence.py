@@ -80,7 +80,7 @@ class Influence:
         learner, design = self.learner, self.learner.objective.design
         gradients = learner.tallier(self.steering).gradients(self.fit.theta, sharpness)
         steps, at = self.fit.curvature.solve(figures(gradients)) * scale, learner.pattern[rows]
-        raising = design.take(at).times(steps) if len(at) < design.rows else design.times(steps)[at]
+        raising = design.take(at).times(steps) if len(at) < design.rows else design.times(steps).take(at, 0)
         raising *= learner.signs[rows, None]
         return raising
 

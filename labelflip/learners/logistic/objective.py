@@ -34,21 +34,25 @@ class Objective:
         """The value (problems,) and gradient (width, problems), in one pass over X."""
         gradient = self.penalty[:, None] * theta - label_sums
         value: Floats = np.einsum("ij,ij->j", theta, (gradient - label_sums) / 2)
-        negated = -theta
-        for span, part in self.design.slices:
+        negated = self.design.combined(-theta)
+
+        def terms(span: slice, part: Design) -> tuple[Floats, Floats]:
             # One buffer goes from -z to 1 + exp(-z) to counts * sigmoid(z).
             # On the way, softplus(z) = z + log(1 + exp(-z)).
-            counts = self.counts[span]
-            buffer = part.times(negated)
+            counts, buffer = self.counts[span], part.looked_up(negated)
             if buffer.max() > _LARGEST_EXPONENT:
                 np.minimum(buffer, _LARGEST_EXPONENT, out=buffer)
-            value -= np.dot(counts, buffer)
+            loss = -np.dot(counts, buffer)
             np.exp(buffer, out=buffer)
             buffer += 1
-            value += np.dot(counts, np.log(buffer))
-            np.divide(counts[:, None], buffer, out=buffer)
-            gradient += part.transposed_times(buffer)
-        return value, gradient
+            loss += np.dot(counts, np.log(buffer))
+            return loss, part.summed_up(np.divide(counts[:, None], buffer, out=buffer))
+
+        sums = np.zeros_like(negated)
+        for loss, own in self.design.over_slices(terms, theta.shape[1]):
+            value += loss
+            sums += own
+        return value, gradient + self.design.separated(sums)
 
     def hessian(self, theta: Floats) -> Floats:
         """The second derivatives, (width, width), which do not depend on the labels."""

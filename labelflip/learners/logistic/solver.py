@@ -97,7 +97,7 @@ def _settle(objective: Objective, label_sums: Floats, theta: Floats, tolerance: 
 def problems_per_block(objective: Objective) -> int:
     """How many refits to solve together: enough to spread the cost of reading X, and of Python."""
     design = objective.design
-    return 32 if design.rows < 4_000 else 16 if design.rows < 16_000 or design.is_dense else 8
+    return 32 if design.rows < 4_000 or design.is_dense else 16 if design.rows < 16_000 else 8
 
 
 def _patience(objective: Objective) -> int:

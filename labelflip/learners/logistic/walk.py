@@ -18,7 +18,9 @@ _REACH, _TAIL_REACH, _LONG_REACH = 0.012, 0.08, 0.2
 # leaves the soft gap within about 1e-5 and spares half the passes. Dense tables need a quarter of it, as
 # their Hessians are staler. Counts a few flips apart, as around the stop, are still solved in full.
 _COARSE, _MANY_ROWS, _FEW_FLIPS = 5e-5, 30_000, 8
-_ROUGH = 1.0  # The model in the middle of a block only has to give a Hessian.
+# The model in the middle of a block only has to give a Hessian. This is how far off, in standard errors, each
+# of its coefficients may be.
+_ROUGH = 0.2
 
 
 class BatchedWalk:
@@ -57,7 +59,8 @@ class BatchedWalk:
             if len(counts) == 1:
                 self._near = leap(learner.objective, label_sums[:, 0], self._near, tolerance)
                 return self._near.theta[:, None]
-            self._near = move(learner.objective, label_sums[:, middle], self._near, _ROUGH)
+            rough = _ROUGH * len(label_sums) ** 0.5
+            self._near = move(learner.objective, label_sums[:, middle], self._near, rough)
         thetas = refit(learner.objective, label_sums, self._near, tolerance)
         self._near = Fit(thetas[:, middle], label_sums[:, middle], self._near.curvature)
         return thetas
