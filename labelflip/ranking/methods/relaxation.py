@@ -14,10 +14,11 @@ from functools import partial
 import numpy as np
 from scipy.linalg import block_diag
 
-from labelflip.arrays import Floats, Ints, sigmoid
+from labelflip.arrays import Floats, sigmoid
 from labelflip.fairness.goal import CHANCE, KEPT_LEAD, MAX_ACCURACY_LOSS
 from labelflip.learners.experiment import Experiment
 from labelflip.learners.logistic.influence import Influence
+from labelflip.ranking.methods.prices import Pricing
 from labelflip.ranking.order import RankingTask
 
 _STEPS = 60
@@ -25,7 +26,6 @@ _FIRST_SHARE = 0.002
 _FIRST_STEP, _LAST_STEP = 1.0, 10.0
 _PART_OF_THE_WAY = 0.3
 _MAX_PRICE = 30.0
-_MANY_ROWS, _PRICED_ROWS = 50_000, 6_000
 _FAR_OUT = -24.0  # Under half of this support, a row's share is a few in a million.
 
 
@@ -51,8 +51,10 @@ def find_support(task: RankingTask, allowed: float, min_accuracy: float, sharpne
     # Rows with the same features and label keep the same share, so they are searched as one.
     rows, twin = model.learner.twins(np.flatnonzero(may_flip := task.experiment.may_flip))
     counts, support = np.bincount(twin), np.full(len(rows), np.log(_FIRST_SHARE))
-    weights: Floats = counts / len(twin)
+    weights = counts / len(twin)
     prices: Floats = np.zeros(len(goals.bounds))
+    # Where the goals conflict the prices run to their caps, and those on accuracy are the higher.
+    caps = _MAX_PRICE * np.append(np.ones(len(prices) - 2), [10, 10])
     for number, step in enumerate(np.geomspace(_FIRST_STEP, _LAST_STEP, _STEPS)):
         task.advance(number / _STEPS)
         model = model.after_shares(rows, counts * sigmoid(support))
@@ -67,11 +69,8 @@ def find_support(task: RankingTask, allowed: float, min_accuracy: float, sharpne
         while not is_near.any() or (proposed[~is_near] > _FAR_OUT / 2).any():
             is_near |= proposed >= min(_FAR_OUT, proposed.max())
             near = np.flatnonzero(is_near)
-            own, sizes, aim = effects.take(near, axis=0), weights[near], target
-            if len(near) > _MANY_ROWS:
-                drawn, sizes, missed = _sampled(own, sizes, sigmoid(proposed[near]))
-                own, near, aim = own[drawn], near[drawn], target - goals.matrix @ missed
-            prices = _prices(goals.matrix, own, sizes, support[near], step, aim, prices)
+            own = effects.take(near, axis=0), weights[near], support[near]
+            prices = Pricing(goals.matrix, *own, step, target).prices(prices, caps)
             proposed = support - step * (effects @ (prices @ goals.matrix) + 1)
         support = proposed
     found = np.full(len(may_flip), support.min())
@@ -95,42 +94,3 @@ def _changes(model: Influence, changes: Floats) -> Floats:
     of_accuracy = of_correct.sum(axis=1) / by_label.sum()
     of_balanced = (of_correct / np.maximum(by_label, 1)).mean(axis=1)
     return np.column_stack([of_rates.reshape(len(changes), -1), of_accuracy, of_balanced])
-
-
-def _sampled(effects: Floats, weights: Floats, shares: Floats) -> tuple[Ints, Floats, Floats]:
-    """Rows that show how the shares follow the prices, their weights, and what they miss of the effects."""
-    sizes = weights * np.sqrt(np.einsum("ij,ij->i", effects, effects)) + 1e-300
-    chances = np.minimum(1, _PRICED_ROWS * sizes / sizes.sum())
-    drawn = np.flatnonzero(np.diff(np.floor(np.cumsum(chances)), prepend=0))
-    moved = weights * shares
-    return drawn, (weights / chances)[drawn], effects.T @ moved - effects[drawn].T @ (moved / chances)[drawn]
-
-
-def _prices(
-    goals: Floats,
-    effects: Floats,
-    weights: Floats,
-    support: Floats,
-    step: float,
-    target: Floats,
-    start: Floats,
-) -> Floats:
-    from scipy.optimize import minimize  # It is slow to import, and no other method needs it.
-
-    def dual(prices: Floats) -> tuple[float, Floats]:
-        proposed = support - step * (effects @ (prices @ goals) + 1)
-        shares = sigmoid(proposed)
-        softplus = np.maximum(proposed, 0) - np.log(np.maximum(shares, 1 - shares))
-        return weights @ softplus / step + prices @ target, target - goals @ (effects.T @ (weights * shares))
-
-    # Where the goals conflict the prices run to their caps, and those on accuracy are the higher.
-    bounds = [(0.0, _MAX_PRICE)] * (len(start) - 2) + [(0.0, 10 * _MAX_PRICE)] * 2
-    found = minimize(
-        dual,
-        start,
-        jac=True,
-        bounds=bounds,
-        method="L-BFGS-B",
-        options={"gtol": 1e-5, "ftol": 1e-13, "maxfun": 60},
-    )
-    return np.asarray(found.x)
