@@ -8,9 +8,10 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from functools import cache
-from threading import RLock
-from typing import Any, TypeVar
+from threading import Lock
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import polars as pl
@@ -22,10 +23,10 @@ Answer = TypeVar("Answer")
 Other = TypeVar("Other")
 
 _MAX_THREADS = 8
-_lock = RLock()
+_lock = Lock()
 _limit = ExitStack()
 _holders = 0
-_helpers = 0  # The threads at work in `in_parallel` beside their callers, less the callers that only wait.
+_calls: set["_Call[Any, Any]"] = set()  # of `in_parallel`, while they last
 
 
 @cache
@@ -78,37 +79,44 @@ def in_parallel(task: Callable[[Item], Answer], items: Sequence[Item], *, worthw
     """
     if len(items) < 2 or not worthwhile:
         return [task(item) for item in items]
-    waiting = deque(enumerate(items))
-    answers: dict[int, Answer] = {}
-    helpers: list[Future[None]] = []
+    call = _Call(task, deque(enumerate(items)), ThreadPoolExecutor(len(items)))
+    try:
+        _calls.add(call)
+        with call.pool:
+            call.work("caller")
+            for helper in call.helpers:
+                helper.result()
+    finally:
+        _calls.discard(call)
+    return [call.answers[at] for at in range(len(items))]
 
-    def work() -> None:
+
+@dataclass(eq=False)
+class _Call(Generic[Item, Answer]):
+    task: Callable[[Item], Answer]
+    waiting: deque[tuple[int, Item]]
+    pool: ThreadPoolExecutor
+    answers: dict[int, Answer] = field(default_factory=dict)
+    helpers: list[Future[None]] = field(default_factory=list)
+    working: set[object] = field(default_factory=lambda: {"caller"})
+
+    def work(self, worker: object) -> None:
         try:
             while True:
                 with _lock:
-                    if not waiting:
+                    if not self.waiting:
                         return
-                    at, item = waiting.popleft()
-                    if waiting and _helpers < thread_count() - 1:
-                        helpers.append(pool.submit(work))
-                        _count_helpers(1)
-                answers[at] = task(item)
+                    at, item = self.waiting.popleft()
+                    if self.waiting and _busy_cores() < thread_count():
+                        self.working.add(helper := object())
+                        self.helpers.append(self.pool.submit(self.work, helper))
+                self.answers[at] = self.task(item)
         finally:
             with _lock:
-                waiting.clear()  # After an error, no more items are begun.
-                _count_helpers(-1)
-
-    try:
-        with ThreadPoolExecutor(len(items)) as pool:
-            work()
-    finally:
-        _count_helpers(1)  # The caller gave up its core while it waited for the helpers.
-    for helper in helpers:
-        helper.result()
-    return [answers[at] for at in range(len(items))]
+                self.waiting.clear()  # After an error, no more items are begun.
+                self.working.discard(worker)
 
 
-def _count_helpers(change: int) -> None:
-    global _helpers
-    with _lock:
-        _helpers += change
+def _busy_cores() -> int:
+    """One to begin with, and what each call adds to its caller's. A caller that only waits lends its own."""
+    return 1 + sum(len(call.working) - 1 for call in _calls.copy())

@@ -18,6 +18,13 @@ def three_cores(monkeypatch):
     monkeypatch.setattr(threads, "thread_count", lambda: 3)
 
 
+def wait_until(is_so):
+    deadline = monotonic() + WAIT
+    while not is_so():
+        assert monotonic() < deadline
+        sleep(0.001)
+
+
 def meet(count):
     """Ends only if this many tasks run at once."""
     barrier = Barrier(count, timeout=WAIT)
@@ -50,9 +57,7 @@ def test_a_caller_that_only_waits_lends_its_core(three_cores):
         if number == 0:
             return started.wait(WAIT)
         started.set()
-        deadline = monotonic() + WAIT
-        while threads._helpers > 0 and monotonic() < deadline:
-            sleep(0.001)
+        wait_until(lambda: threads._busy_cores() == 1)
         return len(set(meet(3)))
 
     assert in_parallel(outer, range(2), worthwhile=True) == [True, 3]
@@ -70,6 +75,21 @@ def test_an_error_on_any_thread_reaches_the_caller_and_frees_the_cores(three_cor
     with pytest.raises(KeyError, match=str(failing)):
         in_parallel(task, range(3), worthwhile=True)
     assert len(set(meet(3))) == 3
+
+
+def test_no_item_is_begun_after_an_error(three_cores):
+    barrier, begun = Barrier(3, timeout=WAIT), []
+
+    def task(number):
+        begun.append(number)
+        barrier.wait()
+        if number == 0:
+            raise KeyError(number)
+        wait_until(lambda: threads._busy_cores() < 3)
+
+    with pytest.raises(KeyError):
+        in_parallel(task, range(9), worthwhile=True)
+    assert sorted(begun) == [0, 1, 2]
 
 
 def test_rounding_does_not_depend_on_the_cores(monkeypatch):

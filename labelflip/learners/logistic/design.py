@@ -11,10 +11,9 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from labelflip.arrays import Floats, Ints, Sparse
-from labelflip.threads import Answer, in_parallel, thread_count
+from labelflip.threads import Answer, in_parallel
 
-_LEAST_SLICE_ROWS, _SLICE_ROWS, _LONG_SLICE_ROWS = 1_000, 24_000, 70_000
-_SLICE_CELLS, _THIN = 1_000_000, 3
+_SLICE_ROWS, _SLICE_CELLS, _LEAST_SLICE_ROWS = (24_000, 46_000), 1_000_000, 1_000
 _NARROW, _MANY_NUMBERS, LONG_TAIL = 24, 200, 1_200
 _CELLS_PER_ROW = 8
 _SHARED_CELLS = 1_500_000  # With fewer, a pass ends before a helper has started.
@@ -79,15 +78,9 @@ class Design:
     @cached_property
     def slices(self) -> list[tuple[slice, "Design"]]:
         """X in equal runs of rows, whose temporaries stay in the processor's cache."""
-        return self._cut(_SLICE_ROWS)
-
-    @cached_property
-    def _long_slices(self) -> list[tuple[slice, "Design"]]:
-        """For thin products, which fit the cache anyway. Fewer calls mean fewer waits for the GIL."""
-        return self._cut(_LONG_SLICE_ROWS) if self.rows > _SLICE_ROWS else self.slices
-
-    def _cut(self, most_rows: int) -> list[tuple[slice, "Design"]]:
-        most = min(most_rows, max(_SLICE_CELLS // self.dense.shape[1], _LEAST_SLICE_ROWS))
+        # Threads wait for the GIL after every call, so a long table does better with longer runs.
+        most = int(np.clip(ceil(self.rows / 4), *_SLICE_ROWS))
+        most = min(most, max(_SLICE_CELLS // self.dense.shape[1], _LEAST_SLICE_ROWS))
         size = ceil(self.rows / ceil(self.rows / most))
         spans = [slice(start, start + size) for start in range(0, self.rows, size)]
         parts = [(span, self.take(span)) for span in spans]
@@ -160,13 +153,11 @@ class Design:
 
     def over_slices(self, task: Callable[[slice, "Design"], Answer], columns: int) -> Iterator[Answer]:
         """For each slice in turn, a task that ends in `summed_up` of this many columns. Idle cores help."""
-        slices = self.slices if columns > _THIN else self._long_slices
-        step = max(thread_count(), _HELD_CELLS // (columns * (self.dense.shape[1] + self.lookup.shape[1])))
+        step = max(1, _HELD_CELLS // (columns * (self.dense.shape[1] + self.lookup.shape[1])))
         is_worthwhile = self.cells * columns > _SHARED_CELLS
-        for start in range(0, len(slices), step):
-            yield from in_parallel(
-                lambda each: task(*each), slices[start : start + step], worthwhile=is_worthwhile
-            )
+        for start in range(0, len(self.slices), step):
+            batch = self.slices[start : start + step]
+            yield from in_parallel(lambda each: task(*each), batch, worthwhile=is_worthwhile)
 
     def _tiles(self, other: Floats) -> tuple[Floats, Floats] | None:
         """The dense rows as a stack of tiles, and those left over, if that speeds a product with `other`.
