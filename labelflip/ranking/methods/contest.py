@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
 from labelflip.arrays import Floats
-from labelflip.progress import part_of
-from labelflip.ranking.methods.relaxation import find_support
+from labelflip.progress import OnFraction, part_of
+from labelflip.ranking.methods.relaxation import Relaxation
 from labelflip.ranking.order import Ranking, RankingTask, best_first
 from labelflip.ranking.trajectory import FlipCurve
 from labelflip.results import Stop
@@ -74,10 +75,15 @@ class Contest:
         self, sharpness: float, allowed: float, loss: float | None, margin: float, handicap: float = 0
     ) -> Stop:
         floor = 0.0 if loss is None else self.task.experiment.start.accuracy - loss + min(margin, loss / 2)
-        return self.enter(lambda part: _by_support(find_support(part, allowed, floor, sharpness)), handicap)
+        relaxation = Relaxation(self.task.experiment, allowed, floor, sharpness)
+        stop = self.enter(partial(_by_support, relaxation.descend), handicap)
+        if self._judged[-1].unfairness > allowed:
+            stop = self.enter(partial(_by_support, relaxation.harden), handicap)
+        return stop
 
 
-def _by_support(support: Floats) -> Ranking:
+def _by_support(search: Callable[[OnFraction], Floats], task: RankingTask) -> Ranking:
+    support = search(task.advance)
     # With several gaps to close, the band may be open for only a few counts near the set's size.
     size = np.count_nonzero(support > 0)
     around = (min(len(support), round(size * (1 + percent / 100))) for percent in (-2, -1, 0, 1, 2, 4))

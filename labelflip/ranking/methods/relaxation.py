@@ -5,7 +5,8 @@ Mirror descent minimises the sum of the shares, subject to the goals. Each step:
 2. Linearises those through a sharpened sigmoid, which gives each flip's effect on each.
 3. Asks for part of the way to each goal, and solves the dual for the prices at which the next shares, with
    support += step * (priced effects - 1), deliver that.
-Support piles up on the flips that stay worth more than they cost, so the shares harden to 0 or 1.
+Support piles up on the flips that stay worth more than they cost, so most shares end near 0 or 1. Flips worth
+about their cost keep middling shares, and rounding many of those can miss the goals. Hardening mends that.
 """
 
 from dataclasses import dataclass
@@ -18,12 +19,13 @@ from labelflip.arrays import Floats, sigmoid
 from labelflip.fairness.goal import CHANCE, KEPT_LEAD, MAX_ACCURACY_LOSS
 from labelflip.learners.experiment import Experiment
 from labelflip.learners.logistic.influence import Influence
+from labelflip.progress import OnFraction
 from labelflip.ranking.methods.prices import Pricing
-from labelflip.ranking.order import RankingTask
 
 _STEPS = 60
 _FIRST_SHARE = 0.002
 _FIRST_STEP, _LAST_STEP = 1.0, 10.0
+_HARDENING_STEPS, _HARDENING_STEP, _HARDENING_GROWTH = 20, 3.0, 1.3
 _PART_OF_THE_WAY = 0.3
 _MAX_PRICE = 30.0
 _FAR_OUT = -24.0  # Under half of this support, a row's share is a few in a million.
@@ -44,38 +46,57 @@ class _Goals:
         min_accuracy = max(min_accuracy, experiment.start.accuracy - MAX_ACCURACY_LOSS + 0.005)
         return cls(block_diag(matrix, -np.eye(2)), np.append(bounds, [-min_accuracy, -min_balanced]))
 
+    @property
+    def caps(self) -> Floats:
+        """Where the goals conflict the prices run to these, and those on accuracy are the higher."""
+        return _MAX_PRICE * np.append(np.ones(len(self.bounds) - 2), [10, 10])
 
-def find_support(task: RankingTask, allowed: float, min_accuracy: float, sharpness: float) -> Floats:
-    """For each training row: above 0 if it is in the set, and higher the more it is needed."""
-    goals, model = _Goals.of(task.experiment, allowed, min_accuracy), task.experiment.influence
-    # Rows with the same features and label keep the same share, so they are searched as one.
-    rows, twin = model.learner.twins(np.flatnonzero(may_flip := task.experiment.may_flip))
-    counts, support = np.bincount(twin), np.full(len(rows), np.log(_FIRST_SHARE))
-    weights = counts / len(twin)
-    prices: Floats = np.zeros(len(goals.bounds))
-    # Where the goals conflict the prices run to their caps, and those on accuracy are the higher.
-    caps = _MAX_PRICE * np.append(np.ones(len(prices) - 2), [10, 10])
-    for number, step in enumerate(np.geomspace(_FIRST_STEP, _LAST_STEP, _STEPS)):
-        task.advance(number / _STEPS)
-        model = model.after_shares(rows, counts * sigmoid(support))
+
+class Relaxation:
+    """Both stages give each training row's support: above 0 if it is in the set, higher if more needed."""
+
+    def __init__(self, experiment: Experiment, allowed: float, min_accuracy: float, sharpness: float) -> None:
+        self._goals, self._sharpness = _Goals.of(experiment, allowed, min_accuracy), sharpness
+        self._model, self._may_flip = experiment.influence, experiment.may_flip
+        # Rows with the same features and label keep the same share, so they are searched as one.
+        self._rows, self._twin = self._model.learner.twins(np.flatnonzero(self._may_flip))
+        self._counts = np.bincount(self._twin)
+        self._support: Floats = np.full(len(self._rows), np.log(_FIRST_SHARE))
+        self._prices: Floats = np.zeros(len(self._goals.bounds))
+
+    def descend(self, advance: OnFraction) -> Floats:
+        return self._run(np.geomspace(_FIRST_STEP, _LAST_STEP, _STEPS), 1, advance)
+
+    def harden(self, advance: OnFraction) -> Floats:
+        """Goes on, and drives every share to 0 or 1 while the prices can still make up for it."""
+        return self._run(np.full(_HARDENING_STEPS, _HARDENING_STEP), _HARDENING_GROWTH, advance)
+
+    def _run(self, steps: Floats, growth: float, advance: OnFraction) -> Floats:
+        for number, step in enumerate(steps):
+            advance(number / len(steps))
+            self._step(step, growth)
+        found = np.full(len(self._may_flip), self._support.min())
+        found[self._may_flip] = self._support[self._twin]
+        return found
+
+    def _step(self, step: float, growth: float) -> None:
+        goals, shares, weights = self._goals, sigmoid(self._support), self._counts / len(self._twin)
+        model = self._model = self._model.after_shares(self._rows, self._counts * shares)
         # Effects are counted per training row, which puts prices near 1.
-        values = _figures(model)
-        effects = model.effects_on(partial(_changes, model), rows, sharpness, len(twin))
-        excess = goals.matrix @ values - goals.bounds
-        target = goals.matrix @ (effects.T @ (weights * sigmoid(support))) - _PART_OF_THE_WAY * excess
+        effects = model.effects_on(partial(_changes, model), self._rows, self._sharpness, len(self._twin))
+        excess = goals.matrix @ _figures(model) - goals.bounds
+        target = goals.matrix @ (effects.T @ (weights * shares)) - _PART_OF_THE_WAY * excess
+        support, prices = growth * self._support, self._prices
         # Most rows are soon too far out to affect the prices. Any that the new prices bring in are added.
         proposed = support - step * (effects @ (prices @ goals.matrix) + 1)
-        is_near = np.zeros(len(rows), dtype=bool)
+        is_near = np.zeros(len(support), dtype=bool)
         while not is_near.any() or (proposed[~is_near] > _FAR_OUT / 2).any():
             is_near |= proposed >= min(_FAR_OUT, proposed.max())
             near = np.flatnonzero(is_near)
             own = effects.take(near, axis=0), weights[near], support[near]
-            prices = Pricing(goals.matrix, *own, step, target).prices(prices, caps)
+            prices = Pricing(goals.matrix, *own, step, target).prices(prices, goals.caps)
             proposed = support - step * (effects @ (prices @ goals.matrix) + 1)
-        support = proposed
-    found = np.full(len(may_flip), support.min())
-    found[may_flip] = support[twin]
-    return found
+        self._support, self._prices = proposed, prices
 
 
 def _figures(model: Influence) -> Floats:
