@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from statistics import median
 
 import numpy as np
 import polars as pl
@@ -50,6 +49,7 @@ _SHAPES: dict[str, Callable[[], Table]] = {
 _TIMED_REFITS, _CHECKED_ROWS = 20, 15
 _SCORE_TOLERANCE = 0.001
 _SOFT_GAP_ERROR = 1e-5
+_LONG_ROUND = 30  # seconds
 
 
 def _scores(service: Service, job: dict) -> np.ndarray:
@@ -70,22 +70,31 @@ def _retrain_error(exact: Pipeline, scores: np.ndarray, count: int) -> float:
     return np.abs(exact.retrain_scores(rows) - scores[rows]).max() / np.percentile(np.abs(scores), 99)
 
 
-def _job(service: Service, frame: pl.DataFrame, request: Request) -> tuple[float, dict]:
-    """The median of three runs, or one run if it is long."""
-    first, job = service.median_job(frame, request, runs=1)
-    more = [service.median_job(frame, request, runs=1)[0] for _ in range(2 if first < 10 else 0)]
-    return median([first, *more]), job
+def _in_turn(service: Service, table: Table, setup: Setup, baseline: Callable[[], float]) -> list[float]:
+    """The median seconds of our job and of the baseline. They alternate, as a machine's speed drifts."""
+
+    def both() -> tuple[float, float]:
+        ours, _ = service.median_job(*table, runs=1)
+        with threadpool_limits(setup.threads):
+            return ours, baseline()
+
+    seconds, first = timed(both)
+    more = [both() for _ in range(2 if seconds < _LONG_ROUND else 0)]
+    return np.median([first, *more], axis=0).tolist()
 
 
 def _retrain(service: Service, frame: pl.DataFrame, request: Request, exact: Pipeline) -> list[str]:
-    seconds, job = _job(service, frame, request | {"method": "retrain"})
-    scores = _scores(service, job)
+    ours = frame, request | {"method": "retrain"}
+    scores = _scores(service, service.median_job(*ours, runs=1)[1])
     rows = np.random.default_rng(1).permutation(len(scores))[:_TIMED_REFITS]
     allowed = _SCORE_TOLERANCE * np.percentile(np.abs(scores), 99)
     setup = fastest_setup(frame, request, exact, lambda pipeline: pipeline.retrain_scores(rows[:4]), allowed)
-    with threadpool_limits(setup.threads):
+
+    def some_refits() -> float:
         pipeline = Pipeline(frame, request, setup)
-        baseline = timed(lambda: pipeline.retrain_scores(rows))[0] * len(scores) / len(rows)
+        return timed(lambda: pipeline.retrain_scores(rows))[0] * len(scores) / len(rows)
+
+    seconds, baseline = _in_turn(service, ours, setup, some_refits)
     error = _retrain_error(exact, scores, _CHECKED_ROWS)
     return [
         f"{duration(baseline)} ({setup})",
@@ -95,21 +104,21 @@ def _retrain(service: Service, frame: pl.DataFrame, request: Request, exact: Pip
 
 
 def _imp_if(service: Service, frame: pl.DataFrame, request: Request, exact: Pipeline) -> list[str]:
-    seconds, job = _job(service, frame, request)
+    _, job = service.median_job(frame, request, runs=1)
     points = job["result"]["trajectory"]
     counts, order = [point["flips"] for point in points], np.argsort(-_scores(service, job), kind="stable")
     trial = counts[1:3] + counts[70:72]
     setup = fastest_setup(
         frame, request, exact, lambda each: each.trajectory(order, trial)[:, 1], _SOFT_GAP_ERROR
     )
+    theirs = []
 
-    def whole_job() -> np.ndarray:
+    def whole_job() -> None:
         pipeline = Pipeline(frame, request, setup)
-        return pipeline.trajectory(np.argsort(-pipeline.imp_if_scores(), kind="stable"), counts)
+        theirs.append(pipeline.trajectory(np.argsort(-pipeline.imp_if_scores(), kind="stable"), counts))
 
-    with threadpool_limits(setup.threads):
-        baseline, theirs = timed(whole_job)
-    difference = np.abs(theirs[:, 0] - [point["validation"]["gap"] for point in points]).max()
+    seconds, baseline = _in_turn(service, (frame, request), setup, lambda: timed(whole_job)[0])
+    difference = np.abs(theirs[0][:, 0] - [point["validation"]["gap"] for point in points]).max()
     return [
         f"{duration(baseline)} ({setup})",
         f"{duration(seconds)}, {baseline / seconds:.1f}x",
