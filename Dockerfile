@@ -1,10 +1,10 @@
-FROM python:3.13.7-slim-bookworm AS build
+FROM python:3.15.1-slim-trixie AS build
 WORKDIR /src
 COPY . .
 RUN python -m venv /opt/labelflip
 RUN /opt/labelflip/bin/pip install --constraint constraints.txt ".[cluster]"
 
-FROM python:3.13.7-slim-bookworm
+FROM python:3.15.1-slim-trixie
 # Matplotlib keeps its font list in the home folder. A new named volume takes the owner and mode of /data.
 RUN useradd --uid 10001 --create-home labelflip && install -d -o labelflip -m 700 /data
 COPY --from=build /opt/labelflip /opt/labelflip

@@ -7,12 +7,11 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from time import perf_counter
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-Answer = TypeVar("Answer")
 Request = dict[str, Any]
 
 PAPER_DATASETS = ("german", "compas", "adult", "sqf", "acs_small")
@@ -41,7 +40,7 @@ def without_group(request: Request) -> Request:
     return request | {"exclude": [*request.get("exclude", []), request["group"]["column"]]}
 
 
-def timed(work: Callable[[], Answer]) -> tuple[float, Answer]:
+def timed[Answer](work: Callable[[], Answer]) -> tuple[float, Answer]:
     started = perf_counter()
     answer = work()
     return perf_counter() - started, answer

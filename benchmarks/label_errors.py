@@ -78,7 +78,7 @@ class Trial:
     truth: Bools  # for every row
 
     @classmethod
-    def planted(cls, name: str, plant: Plant, seed: int, most_rows: int | None = None) -> "Trial":
+    def planted(cls, name: str, plant: Plant, seed: int, most_rows: int | None = None) -> Trial:
         frame, request = dataset(name)
         frame = frame.sample(min(len(frame), most_rows), seed=seed) if most_rows else frame
         label = request["label"]
@@ -89,7 +89,7 @@ class Trial:
         return replace(clean, frame=clean.frame.with_columns(y=noisy))
 
     @classmethod
-    def voted(cls, name: str, seed: int, votes: int = 1) -> "Trial":
+    def voted(cls, name: str, seed: int, votes: int = 1) -> Trial:
         """Each item has this many of its votes, drawn at random. Several are listed, with `who` gave them."""
         favorable, request = VOTES[name]
         lines = pl.read_parquet(dataset_file("adult")[0].parent / "votes" / f"{name}.parquet")
@@ -109,15 +109,15 @@ class Trial:
         )
         return trial if votes == 1 else trial.with_label(annotator_column="who")
 
-    def with_label(self, **fields: object) -> "Trial":
+    def with_label(self, **fields: object) -> Trial:
         return replace(self, request=self.request | {"label": self.request["label"] | fields})
 
-    def without_votes(self) -> "Trial":
+    def without_votes(self) -> Trial:
         frame = self.frame.drop("who").with_columns(y=self.noisy.problem.favorable)
         return replace(self, frame=frame).with_label(annotator_column=None)
 
     @classmethod
-    def _of(cls, frame: pl.DataFrame, request: Request, truth: Bools, seed: int) -> "Trial":
+    def _of(cls, frame: pl.DataFrame, request: Request, truth: Bools, seed: int) -> Trial:
         return cls(
             with_split(frame, seed),
             request | SPLIT | {"label": {"column": "y", "favorable": True}, "seed": seed},

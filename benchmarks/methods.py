@@ -37,7 +37,7 @@ class Run:
     reached: bool | None = None
 
     @classmethod
-    def of(cls, result: Result) -> "Run":
+    def of(cls, result: Result) -> Run:
         stop = result.stop
         lost = result.baseline.test.accuracy - stop.test.accuracy
         return cls(stop.test.gap, lost, stop.flips / result.rows.train, stop.reached)

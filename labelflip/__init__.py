@@ -1,8 +1,5 @@
 """Ranks the training labels to correct so that a model treats groups fairly."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING
-
 from labelflip.errors import (
     ConflictError,
     InputError,
@@ -14,6 +11,12 @@ from labelflip.errors import (
     ServiceError,
     TableError,
 )
+
+# Loaded on first use, so that reading the options, as `labelflip --help` does, needs no NumPy.
+lazy from labelflip.example import example_table
+lazy from labelflip.library.client import Client
+lazy from labelflip.library.rank import Outcome, rank
+lazy from labelflip.library.review import BaseReview, Review
 
 __all__ = [
     "BaseReview",
@@ -32,27 +35,3 @@ __all__ = [
     "example_table",
     "rank",
 ]
-
-if TYPE_CHECKING:
-    from labelflip.example import example_table
-    from labelflip.library.client import Client
-    from labelflip.library.rank import Outcome, rank
-    from labelflip.library.review import BaseReview, Review
-else:
-    # Loaded on first use, so that reading the options, as `labelflip --help` does, needs no NumPy.
-    _MODULES = {
-        "example_table": "example",
-        "BaseReview": "library.review",
-        "Client": "library.client",
-        "Outcome": "library.rank",
-        "rank": "library.rank",
-        "Review": "library.review",
-    }
-
-    def __getattr__(name: str) -> object:
-        if name not in _MODULES:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
-
-    def __dir__() -> list[str]:
-        return sorted({*globals(), *__all__})

@@ -1,17 +1,15 @@
 """Names for the array types, and the sigmoid."""
 
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
+lazy from scipy.sparse import csr_array
 
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.signedinteger[Any]]
 Bools = NDArray[np.bool_]
-Sparse: TypeAlias = "csr_array[np.float64, tuple[int, int]]"
+type Sparse = csr_array[np.float64, tuple[int, int]]
 
 
 def sigmoid(log_odds: Floats) -> Floats:

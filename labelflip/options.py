@@ -233,7 +233,7 @@ class ReviewOptions(ProblemOptions):
 def _known_encoding(encoding: str) -> str:
     try:
         "a".encode(encoding)
-    except (LookupError, ValueError):
+    except LookupError, ValueError:
         raise ValueError("not a known text encoding; try utf-8, cp1252 or utf-16") from None
     return encoding
 

@@ -11,22 +11,18 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from threading import Lock
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 import polars as pl
 import scipy.linalg  # noqa: F401  # SciPy brings its own BLAS, which must be loaded to be limited.
 from threadpoolctl import ThreadpoolController
 
-Item = TypeVar("Item")
-Answer = TypeVar("Answer")
-Other = TypeVar("Other")
-
 _MAX_THREADS = 8
 _lock = Lock()
 _limit = ExitStack()
 _holders = 0
-_calls: set["_Call[Any, Any]"] = set()  # of `in_parallel`, while they last
+_calls: set[_Call[Any, Any]] = set()  # of `in_parallel`, while they last
 
 
 @cache
@@ -58,7 +54,7 @@ def one_blas_thread() -> Iterator[None]:
                 _limit.close()
 
 
-def side_by_side(
+def side_by_side[Answer, Other](
     first: Callable[[], Answer], second: Callable[[], Other], *, worthwhile: bool
 ) -> tuple[Answer, Other]:
     """The answers of two tasks, which run at once if that is `worthwhile`."""
@@ -72,7 +68,9 @@ def thread_count() -> int:
     return _blas()[1]
 
 
-def in_parallel(task: Callable[[Item], Answer], items: Sequence[Item], *, worthwhile: bool) -> list[Answer]:
+def in_parallel[Item, Answer](
+    task: Callable[[Item], Answer], items: Sequence[Item], *, worthwhile: bool
+) -> list[Answer]:
     """The task's answer for each item, on threads if that is `worthwhile`: small tasks hold the GIL.
 
     Calls may nest. The caller works through the items, and brings in a helper whenever a core is idle.
@@ -92,7 +90,7 @@ def in_parallel(task: Callable[[Item], Answer], items: Sequence[Item], *, worthw
 
 
 @dataclass(eq=False)
-class _Call(Generic[Item, Answer]):
+class _Call[Item, Answer]:
     task: Callable[[Item], Answer]
     waiting: deque[tuple[int, Item]]
     pool: ThreadPoolExecutor

@@ -1,7 +1,7 @@
 """The service's requests and answers, as the service and its client both know them."""
 
 from datetime import datetime
-from typing import Annotated, Any, Generic, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
@@ -19,7 +19,6 @@ from labelflip.options import (
 )
 from labelflip.results import ColumnInfo, Record, Result, ReviewResult
 
-Listed = TypeVar("Listed")
 Offset = Annotated[int, Field(ge=0, le=2**31 - 1, description="How many items to skip.")]
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 UNFINISHED = ("queued", "running")
@@ -101,7 +100,7 @@ class ProblemDocument(Record):
     errors: list[FieldError]
 
 
-class Page(Record, Generic[Listed]):
+class Page[Listed](Record):
     total: int
     """How many items there are on all pages."""
     items: list[Listed]

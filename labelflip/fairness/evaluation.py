@@ -48,7 +48,7 @@ class Evaluation:
         favorable: Bools,
         compared: dict[str, bool],
         options: ProblemOptions,
-    ) -> "Evaluation":
+    ) -> Evaluation:
         """For these `rows` of the two arrays. `compared` names each group, and says whether it counts."""
         cells = cells_of(counted_once(membership[rows]), favorable[rows])
         totals, counts = sum_by_cell(cells), np.array([*compared.values()])

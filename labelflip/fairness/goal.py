@@ -22,7 +22,7 @@ class Goal:
     is_ratio: bool = False
 
     @classmethod
-    def of(cls, options: ProblemOptions) -> "Goal":
+    def of(cls, options: ProblemOptions) -> Goal:
         """The goal that these options set."""
         return cls(options.tolerance) if options.min_ratio is None else cls(1 - options.min_ratio, True)
 

@@ -36,7 +36,7 @@ class Rate:
 
     def denominator(self, passed: Floats, totals: Floats) -> Floats:
         """How many rows each group's rate is taken over."""
-        return totals @ self.among_rows + passed @ self.among_passed
+        return np.asarray(totals @ self.among_rows + passed @ self.among_passed)
 
     def of(self, passed: Floats, totals: Floats) -> Floats:
         """Each group's rate; NaN where it is undefined."""
@@ -86,7 +86,7 @@ class Fairness:
     two_sided: bool
 
     @classmethod
-    def of(cls, metric: Metric, totals: Floats, large_enough: Bools, *, two_sided: bool) -> "Fairness":
+    def of(cls, metric: Metric, totals: Floats, large_enough: Bools, *, two_sided: bool) -> Fairness:
         """Of the groups that are `large_enough`, each rate compares those that have rows to take it over."""
         rates = RATES[metric]
         can_be_defined = np.array([rate.denominator(totals, totals) > 0 for rate in rates])
@@ -158,7 +158,7 @@ class Fairness:
         """What small changes in the tallies, (n, groups + 1, 2), do to the rates: (n, rates, groups)."""
         return np.asarray(np.einsum("pgl,rgl->prg", changes[:, :-1], self.jacobian(passed)))
 
-    def toward_parity(self, passed: Floats, soft_passed: Floats) -> "Contrast":
+    def toward_parity(self, passed: Floats, soft_passed: Floats) -> Contrast:
         """The direction in which the rates' squared differences fall fastest."""
         behind = -self.sizes * self.centred(self.group_rates(passed))
         if not behind.any():

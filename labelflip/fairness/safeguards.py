@@ -22,7 +22,7 @@ class Safeguards:
     worst_off: tuple[int, int] | None  # the positions of a rate, and of the group that is lowest in it
 
     @classmethod
-    def of(cls, steering: Evaluation, unflipped: Tallies) -> "Safeguards":
+    def of(cls, steering: Evaluation, unflipped: Tallies) -> Safeguards:
         """For a model that starts with these tallies."""
         return cls(steering, steering.figures(unflipped)[0], steering.fairness.worst_off(unflipped.passed[0]))
 

@@ -41,7 +41,7 @@ class Binned:
     size: int
 
     @classmethod
-    def of(cls, feature: NumberFeature | CategoryFeature, rows: Ints) -> "Binned":
+    def of(cls, feature: NumberFeature | CategoryFeature, rows: Ints) -> Binned:
         """The feature on these rows. Numbers are cut near their deciles, at round values."""
         if isinstance(feature, CategoryFeature):
             return cls(feature, None, feature.codes[rows], len(feature.levels))
@@ -110,7 +110,7 @@ class Conditions:
     ends: Ints
 
     @classmethod
-    def of(cls, features: list[Feature], rows: Ints) -> "Conditions | None":
+    def of(cls, features: list[Feature], rows: Ints) -> Conditions | None:
         """On the first numbers and categories among the features; None if they give no condition."""
         readable = [f for f in features if isinstance(f, NumberFeature | CategoryFeature)]
         columns = [Binned.of(feature, rows) for feature in readable[:_MAX_COLUMNS]]

@@ -25,8 +25,8 @@ def find_proxies(columns: list[Binned], group: Ints, group_columns: list[str]) -
 def _cramers_v(column: Binned, group: Ints) -> float:
     """With Bergsma's correction: uncorrected, a column with many levels seems related to anything."""
     slot = group.astype(np.int64) - NO_GROUP
-    table = np.bincount(slot * column.size + column.codes, minlength=(slot.max() + 1) * column.size)
-    table = table.reshape(-1, column.size)[1:]
+    counts = np.bincount(slot * column.size + column.codes, minlength=(slot.max() + 1) * column.size)
+    table = counts.reshape(-1, column.size)[1:]
     table = table[table.any(axis=1)][:, table.any(axis=0)]
     rows, freedom = table.sum(), np.array(table.shape) - 1
     if freedom.min() < 1 or rows <= freedom.max() + 1:

@@ -53,7 +53,7 @@ def annotation_rows(task: dict[str, Any], position: int) -> Iterator[dict[str, A
             }
             # The prefix keeps a task's own fields apart from the answers until `plain_names` has seen all.
             yield {TASK: task["id"], "data": dict(task["data"]), **added}
-    except (AttributeError, KeyError, TypeError, ValueError):
+    except AttributeError, KeyError, TypeError, ValueError:
         raise TableError(
             "invalid_task",
             f"The record at index {position} is not a whole Label Studio task. Export the project again.",
@@ -76,7 +76,7 @@ def unwrapped(text: str) -> str | None:
         wrapped = json.loads(text)
         (value,) = wrapped if isinstance(wrapped, list) else [wrapped]
         answer = _answer(value) if value.keys() < set(_CONTROLS) and value else text
-    except (ValueError, LookupError, AttributeError, TypeError, RecursionError):
+    except ValueError, LookupError, AttributeError, TypeError, RecursionError:
         return text
     return answer if answer is None or isinstance(answer, str) else json_text(answer)
 

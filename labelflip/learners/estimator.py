@@ -48,7 +48,7 @@ class EstimatorLearner:
         *,
         threaded: bool = False,
         is_own: bool = False,
-    ) -> "EstimatorLearner":
+    ) -> EstimatorLearner:
         """Deals each group and label's training rows evenly into folds, which every refit then shares.
 
         An estimator that `is_own` to the caller may pass over any column.

@@ -38,13 +38,13 @@ class Experiment:
     train: Ints  # the training rows' positions in the problem
     compared: dict[str, bool]  # whether each group counts in the gap
     truth: Bools  # the labels that models are scored against, for every row
-    guided: "Experiment | None" = None  # the experiment whose rows this one only puts in order
+    guided: Experiment | None = None  # the experiment whose rows this one only puts in order
     tried: set[bytes] = field(default_factory=set)  # a digest of each set of flips that `refit` was given
 
     @classmethod
     def of(
         cls, problem: Problem, options: ProblemOptions, make: MakeLearner = LogisticLearner.of
-    ) -> "Experiment":
+    ) -> Experiment:
         """With the learner that `make` sets up on the problem."""
         train = np.flatnonzero(problem.role == Role.TRAIN)
         return cls(
@@ -146,7 +146,7 @@ class Experiment:
         return isinstance(self.learner, LogisticLearner) and self.learner.objective.design.is_dense
 
     @cached_property
-    def guide(self) -> "Experiment":
+    def guide(self) -> Experiment:
         """This experiment or, if its learner has no `influence`, the same with the logistic regression."""
         if self.is_logistic:
             return self
@@ -187,12 +187,12 @@ class Experiment:
 
     def points(self, flips: list[int], tallies: list[Tallies]) -> list[Point]:
         """The figures of the model at each number of flips, from its tallies on each evaluation."""
-        figures = map(Evaluation.figures, self.evaluations, tallies)
+        figures = map(Evaluation.figures, self.evaluations, tallies, strict=True)
         return [_point(*each) for each in zip(flips, *figures, strict=True)]
 
     def point_with_intervals(self, flips: int, tallies: list[Tallies]) -> Point:
         """The same for one model, with 95% intervals."""
-        return _point(flips, *map(Evaluation.with_intervals, self.evaluations, tallies))
+        return _point(flips, *map(Evaluation.with_intervals, self.evaluations, tallies, strict=True))
 
     @cached_property
     def baseline(self) -> Point:

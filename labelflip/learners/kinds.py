@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
+lazy from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+lazy from sklearn.neural_network import MLPClassifier
 
 from labelflip.arrays import Bools, Floats, Ints, Sparse
 from labelflip.learners import MakeLearner
@@ -25,8 +27,6 @@ _CHECKED_SHARE, _LEAST_CHECKED_LABELS = 0.1, 10
 
 def boosted_trees(problem: Problem, options: ProblemOptions) -> EstimatorLearner:
     """Histogram gradient boosting with no early stopping, whose defaults are then those of LightGBM."""
-    from sklearn.ensemble import HistGradientBoostingClassifier
-
     columns = [_tree_columns(feature) for feature in problem.features]
     is_category = np.repeat(
         [isinstance(f, CategoryFeature) for f in problem.features], [c.shape[1] for c in columns]
@@ -50,8 +50,6 @@ def boosted_trees(problem: Problem, options: ProblemOptions) -> EstimatorLearner
 
 def random_forest(problem: Problem, options: ProblemOptions) -> EstimatorLearner:
     """scikit-learn's random forest, on the logistic regression's columns."""
-    from sklearn.ensemble import RandomForestClassifier
-
     table, settings = _numbers(problem), _settings(options)
 
     def fit_and_predict(rows: Ints, labels: Bools, asked: Ints) -> Floats:
@@ -63,8 +61,6 @@ def random_forest(problem: Problem, options: ProblemOptions) -> EstimatorLearner
 
 def neural_network(problem: Problem, options: ProblemOptions) -> EstimatorLearner:
     """scikit-learn's multi-layer perceptron with early stopping, on the logistic regression's columns."""
-    from sklearn.neural_network import MLPClassifier
-
     table, settings = _numbers(problem), _settings(options, learning_rate="learning_rate_init")
 
     def fit_and_predict(rows: Ints, labels: Bools, asked: Ints) -> Floats:
@@ -96,7 +92,7 @@ def _settings(options: ProblemOptions, **own_names: str) -> dict[str, Any]:
     }
 
 
-def _numbers(problem: Problem) -> "Floats | Sparse":
+def _numbers(problem: Problem) -> Floats | Sparse:
     return numeric_features(problem.features, problem.role == Role.TRAIN)
 
 

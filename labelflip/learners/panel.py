@@ -38,7 +38,7 @@ class Panel:
     leans: Leans
 
     @classmethod
-    def of(cls, problem: Problem, fairness: Fairness, predicted: Floats) -> "Panel | None":
+    def of(cls, problem: Problem, fairness: Fairness, predicted: Floats) -> Panel | None:
         """Flags those who lean, and then measures everybody against the rest, until that changes nothing."""
         if problem.votes is None or not (is_used := problem.role[problem.votes.row] != Role.TEST).any():
             return None
@@ -57,7 +57,7 @@ class Panel:
     @classmethod
     def _against(
         cls, problem: Problem, votes: Votes, fairness: Fairness, is_reference: Bools, log_odds: Floats
-    ) -> "Panel":
+    ) -> Panel:
         """Learns to expect a vote from the model, the group, and the item's other votes in the reference."""
         row, side = votes.row, np.where(votes.favorable, 1.0, -1.0) * is_reference
         others, lead = (np.bincount(row, each)[row] - each for each in (is_reference * 1.0, side))

@@ -4,7 +4,7 @@ import inspect
 import time
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, Self
 from urllib.parse import quote
 
 from labelflip import wire
@@ -17,26 +17,23 @@ from labelflip.library.served import ServedOutcome, ServedReview, items_frame
 from labelflip.library.uploaded import upload
 from labelflip.options import RankOptions, ReviewOptions
 
-Parameters = ParamSpec("Parameters")
-Served = TypeVar("Served")
-
 _ROWS_A_PAGE = 100_000
 # How long the service holds an answer for a job to end: briefly, if somebody is watching its progress.
 _WAIT_SECONDS, _WATCHED_WAIT_SECONDS = 20, 1
 _POLL_SECONDS = 0.05  # For when it cannot hold one, as while it shuts down.
 
 
-def _called_like(
+def _called_like[**Parameters, Served](
     local: Callable[Parameters, object],
 ) -> Callable[
-    [Callable[["Client", dict[str, Any]], Served]], Callable[Concatenate["Client", Parameters], Served]
+    [Callable[[Client, dict[str, Any]], Served]], Callable[Concatenate[Client, Parameters], Served]
 ]:
     """Gives a method the signature of its local twin. It receives the arguments that were given, by name."""
     signature = inspect.signature(local)
 
-    def decorate(method: Callable[["Client", dict[str, Any]], Served]) -> Any:
+    def decorate(method: Callable[[Client, dict[str, Any]], Served]) -> Any:
         @wraps(method)
-        def bound(self: "Client", /, *given: Any, **keywords: Any) -> Served:
+        def bound(self: Client, /, *given: Any, **keywords: Any) -> Served:
             return method(self, signature.bind(*given, **keywords).arguments)
 
         own = inspect.signature(method)

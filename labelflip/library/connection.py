@@ -32,7 +32,7 @@ class Connection:
     retries: int
 
     @classmethod
-    def to(cls, url: str, key: str | None, timeout: float | None, retries: int) -> "Connection":
+    def to(cls, url: str, key: str | None, timeout: float | None, retries: int) -> Connection:
         """Checks the address and the key. Nothing is sent yet."""
         key = (key or "").strip()
         if not (key.isascii() and key.isprintable()):

@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass, replace
 from os import PathLike
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import numpy as np
 import polars as pl
@@ -29,8 +29,8 @@ class PandasFrame(Protocol):
     def iloc(self) -> Any: ...
 
 
-Frame: TypeAlias = pl.DataFrame | pl.LazyFrame | PandasFrame
-TableLike: TypeAlias = Frame | str | PathLike[str] | Table
+type Frame = pl.DataFrame | pl.LazyFrame | PandasFrame
+type TableLike = Frame | str | PathLike[str] | Table
 
 
 def snapshot(given: Any) -> Any:

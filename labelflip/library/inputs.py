@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from io import BufferedReader
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from labelflip.errors import TableError
 from labelflip.library.frames import Original, snapshot
@@ -18,11 +18,10 @@ from labelflip.report import Provenance, Source
 from labelflip.tables.read import read_table, table_from_frame
 from labelflip.tables.table import Table
 
-Kind = TypeVar("Kind", bound=Options)
 TABLE_ARGUMENTS = ("table", "validation", "test")
 
 
-def options_in(arguments: Mapping[str, Any], kind: type[Kind]) -> Kind:
+def options_in[Kind: Options](arguments: Mapping[str, Any], kind: type[Kind]) -> Kind:
     """Those of a call's arguments that are fields of this kind of options, checked."""
     return kind(**{name: value for name, value in arguments.items() if name in kind.model_fields})
 

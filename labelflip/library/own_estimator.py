@@ -6,6 +6,8 @@ from typing import Any, Literal, Protocol
 
 import numpy as np
 import polars as pl
+lazy from sklearn.base import clone
+lazy from sklearn.utils import _safe_indexing as take  # Public, for all its underscore.
 
 from labelflip.arrays import Bools, Floats, Ints
 from labelflip.errors import OptionsError
@@ -60,8 +62,6 @@ class OwnEstimator:
     inputs: Inputs
 
     def __call__(self, problem: Problem, options: ProblemOptions) -> EstimatorLearner:
-        from sklearn.utils import _safe_indexing as take  # Public, for all its underscore.
-
         name, train = type(self.estimator).__name__, np.flatnonzero(problem.role == Role.TRAIN)
         # Labels of 0 and 1 go in as they are, since settings such as class weights refer to them.
         labels = problem.rows["label"].gather(train)
@@ -118,8 +118,6 @@ class OwnEstimator:
         return EstimatorLearner.of(title, fit_and_predict, problem, options.seed, is_own=True)
 
     def _copy(self, seed: int) -> Any:
-        from sklearn.base import clone
-
         model = clone(self.estimator, safe=False)
         # Unseeded, two refits would differ by chance as well as by their flips.
         unseeded = [

@@ -15,6 +15,7 @@ from typing import Any, BinaryIO, Literal
 
 import numpy as np
 import polars as pl
+lazy import pyarrow as pa
 
 from labelflip.errors import OptionsError, TableError
 from labelflip.files import write_files
@@ -113,7 +114,7 @@ def _is_earlier(path: Path, state: ReviewState) -> bool:
 
 def _polars_bytes(frame: pl.DataFrame | pl.LazyFrame) -> bytes:
     columns = frame.lazy().collect()
-    plain = list(map(pl.Series.alias, frame_cells(columns).values(), columns.columns))
+    plain = list(map(pl.Series.alias, frame_cells(columns).values(), columns.columns, strict=True))
     pl.DataFrame(plain).write_ipc(buffer := BytesIO(), compression="lz4")
     return buffer.getvalue()
 
@@ -145,8 +146,6 @@ def _is_plain(dtype: object) -> bool:
 
 
 def _arrow_bytes(frame: Any) -> bytes:
-    import pyarrow as pa
-
     table, options = pa.Table.from_pandas(frame), pa.ipc.IpcWriteOptions(compression="lz4")
     with pa.ipc.new_file(buffer := BytesIO(), table.schema, options=options) as writer:
         writer.write_table(table)
@@ -154,8 +153,6 @@ def _arrow_bytes(frame: Any) -> bytes:
 
 
 def _read_frame(content: bytes, kind: str) -> Any:
-    import pyarrow as pa
-
     if kind != "pandas":
         return pl.read_ipc(content).lazy() if kind == "lazy" else pl.read_ipc(content)
     # Whoever loads the review may have no pandas.

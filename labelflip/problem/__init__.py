@@ -100,7 +100,7 @@ class Problem:
 
     def positions(self, indices: pl.Series) -> Ints:
         """Where the labelled rows at these indices of the table are."""
-        return np.searchsorted(self.rows["index"].to_numpy()[: self.own_rows], indices.to_numpy())
+        return np.asarray(np.searchsorted(self.rows["index"].to_numpy()[: self.own_rows], indices.to_numpy()))
 
     def cells(self, rows: Ints, favorable: Bools | None = None) -> Sparse:
         """The cells of each of these rows, under its own label or the one given for it."""

@@ -62,7 +62,8 @@ def mismatches(feature: Feature, role: Ints) -> Iterator[Notice]:
             is_blank = np.isnan(numbers)
             ours, theirs = (np.sort(numbers[rows & ~is_blank]) for rows in (is_ours, is_theirs))
             found, is_plain = _other_scale(feature.name, where, ours, theirs)
-        if is_blank[is_theirs].mean() - is_blank[is_ours].mean() > _MORE_BLANKS + _noise(is_theirs.sum()):
+        more_blanks = is_blank[is_theirs].mean() - is_blank[is_ours].mean()
+        if more_blanks > _MORE_BLANKS + _noise(int(is_theirs.sum())):
             found, is_plain = f"{where} leaves column {quote(feature.name)} blank far more often.", True
         if is_plain:
             yield Notice(code="column_values_differ", message=f"{found} {_REMEDY}")

@@ -148,7 +148,8 @@ def _prediction(table: Table, options: ProblemOptions, rows: Ints) -> Floats:
             "values. Give each row's probability of a favourable label, or leave its cell empty.",
         )
     # The rows of other tables are never ranked, so they need none.
-    return np.append(column.values.cast(pl.Float64).to_numpy(), np.nan)[np.minimum(rows, table.rows)]
+    padded: Floats = np.append(column.values.cast(pl.Float64).to_numpy(), np.nan)
+    return padded[np.minimum(rows, table.rows)]
 
 
 def _check_classes(labels: Labels, label: Label) -> None:

@@ -31,7 +31,7 @@ class Mentions:
     notices: list[Notice]
 
     @classmethod
-    def of(cls, stack: Stack, name: str, group: Group) -> "Mentions":
+    def of(cls, stack: Stack, name: str, group: Group) -> Mentions:
         """Where an item's annotators differ on its groups, those that they vote for."""
         sides, columns = (group.privileged, group.protected), stack.parts(name)
         named = [value for side in sides if isinstance(side, list) for value in side]

@@ -2,6 +2,8 @@
 
 import numpy as np
 import polars as pl
+lazy from sklearn.feature_extraction.text import TfidfVectorizer
+lazy from sklearn.utils.extmath import randomized_svd
 
 from labelflip.arrays import Floats, Ints
 from labelflip.errors import OptionsError
@@ -17,9 +19,6 @@ _TOKEN = rf"[{_UNSPACED}]|(?:[^\W{_UNSPACED}]|[\u0300-\u036f\u0900-\u0dff])+"
 
 def embed_texts(name: str, texts: pl.Series, train: Ints, seed: int) -> Floats:
     """Up to TEXT_WIDTH numbers for each text, learnt from the training rows alone; NaN for no text."""
-    from sklearn.feature_extraction.text import TfidfVectorizer
-    from sklearn.utils.extmath import randomized_svd
-
     texts = texts.str.normalize("NFC")
     if len(train) > _FITTED_TEXTS:
         train = np.random.default_rng(seed).choice(train, _FITTED_TEXTS, replace=False)

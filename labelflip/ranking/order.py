@@ -28,11 +28,11 @@ class Ranking:
     avoids_flaws: bool = False  # whether the stop passes over counts at which the model has a flaw
 
     @classmethod
-    def by_score(cls, scores: Floats) -> "Ranking":
+    def by_score(cls, scores: Floats) -> Ranking:
         """The rows in descending order of these scores."""
         return cls(best_first(scores), scores)
 
-    def with_first(self, is_first: Bools) -> "Ranking":
+    def with_first(self, is_first: Bools) -> Ranking:
         """The same order, but with these training rows before all others."""
         first = is_first[self.order]
         return replace(self, order=np.append(self.order[first], self.order[~first]))

@@ -4,15 +4,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from math import nan
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from markupsafe import Markup
+lazy from matplotlib.axes import Axes
 
 from labelflip.report.words import Words
 from labelflip.results import Figures, Point, Result
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+lazy from labelflip.report.svg import inline_svg
 
 Measure = Literal["gap", "accuracy"]
 STEERING, HELD_OUT = "#2f55d4", "#c2570c"
@@ -76,7 +75,7 @@ def method_lines(results: Mapping[str, Result]) -> list[Line]:
     ]
 
 
-def draw_gaps(axes: "Axes", results: Mapping[str, Result], tolerance: float = 0.01) -> None:
+def draw_gaps(axes: Axes, results: Mapping[str, Result], tolerance: float = 0.01) -> None:
     """Draws the signed gap on the steering rows against the fraction flipped, as in the paper's Figure 1.
 
     Each result is a line, labelled with its key for `axes.legend()`. Its stop is a dot, hollow if unreached.
@@ -91,9 +90,8 @@ def chart_pair(
     lines: Sequence[Line], words: Words, across: str, *, end: float, shares: bool = False
 ) -> dict[Measure, Markup]:
     """Gap and accuracy from 0 to `end`. `across` names that axis, which holds counts or else `shares`."""
-    from labelflip.report.svg import inline_svg  # matplotlib is slow to import, and most jobs draw nothing.
 
-    def draw(measure: Measure, axes: "Axes") -> None:
+    def draw(measure: Measure, axes: Axes) -> None:
         if measure == "gap" and words.options.min_ratio is None:  # A ratio is no fixed band of gaps.
             _draw_band(axes, -words.options.tolerance * words.two_sided, words.options.tolerance)
         _draw_lines(axes, lines, measure, end)
@@ -124,12 +122,12 @@ def _percents(unit: str) -> Callable[[float, float], str]:
     return lambda share, _: f"{round(100 * share, 8) + 0:g}{unit}".replace("-", "\N{MINUS SIGN}")
 
 
-def _draw_band(axes: "Axes", low: float, high: float) -> None:
+def _draw_band(axes: Axes, low: float, high: float) -> None:
     axes.axhspan(low, high, color=_BAND, linewidth=0, zorder=0.6)
     axes.axhline(0, color="#4c9a6d", linewidth=0.6, zorder=0.7)
 
 
-def _draw_lines(axes: "Axes", lines: Sequence[Line], measure: Measure, end: float = 1) -> None:
+def _draw_lines(axes: Axes, lines: Sequence[Line], measure: Measure, end: float = 1) -> None:
     for line in lines:
         # One point past the end takes the line to the edge. Those after it would only stretch the scale.
         shown = list(line.figures)[: sum(at < end for at in line.figures) + 1]

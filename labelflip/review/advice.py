@@ -65,7 +65,7 @@ def advise(assessment: Assessment, figures: Figures, bias: LabelBias | None, aud
         )
     else:
         wanted = assessment.distance * (1 - goal.allowed / max(goal.unfairness(figures), goal.allowed, 1e-9))
-        needed = int(closing.searchsorted(min(wanted, 0.9 * closing.max(initial=0)))) + 1
+        needed = int(closing.searchsorted(min(wanted, 0.9 * float(closing.max(initial=0))))) + 1
         purpose = f"give {goal}" if closing.max(initial=0) >= wanted else "close most of what can be closed"
     needed = needed / max(1 - options.audit_share, 0.1) + disputed
     if aims_at_bias and options.audit_share:

@@ -78,7 +78,7 @@ class Assessor:
 
     @classmethod
     @one_blas_thread()
-    def of(cls, problem: Problem, options: ReviewOptions) -> "Assessor":
+    def of(cls, problem: Problem, options: ReviewOptions) -> Assessor:
         """Fits the model to the labels as uploaded. Raises ModelError if it is of no use."""
         experiment = with_suggestions(Experiment.of(problem, options))
         baseline, train = experiment.baseline, experiment.train

@@ -47,7 +47,7 @@ class Draws(Record):
     chances: list[float]
     predicted: list[float]
 
-    def part(self, start: int, count: int) -> "Draws":
+    def part(self, start: int, count: int) -> Draws:
         """This many of them, from `start` on."""
         lists = {
             name: getattr(self, name)[start : start + count] for name in ("indices", "chances", "predicted")
@@ -65,7 +65,7 @@ class Audit:
     pair: tuple[int, int]  # the gap is the first of these groups' rates minus the second's
 
     @classmethod
-    def of(cls, experiment: Experiment) -> "Audit":
+    def of(cls, experiment: Experiment) -> Audit:
         """Of many groups, the gap is between those whose uploaded labels are furthest apart."""
         cells, fairness = experiment.problem.cells(experiment.train), experiment.validation.fairness
         totals = sum_by_cell(cells)

@@ -108,7 +108,7 @@ class Standing:
     notices: Sequence[Notice]
 
     @classmethod
-    def of(cls, problem: Problem, log: pl.DataFrame, confirmations: int) -> "Standing":
+    def of(cls, problem: Problem, log: pl.DataFrame, confirmations: int) -> Standing:
         """From the log of a review of this problem."""
         decided, at = decisions(log, confirmations), problem.positions(log["row_index"])
         rows, is_disputed = problem.positions(decided["row"]), decided["is_disputed"].to_numpy()

@@ -34,7 +34,7 @@ class Roster:
     needs_names: bool
 
     @classmethod
-    def of(cls, table: Table, options: ReviewOptions) -> "Roster":
+    def of(cls, table: Table, options: ReviewOptions) -> Roster:
         """For a table that the options are known to fit."""
         ids = None if options.id_column is None else exact_ids(table.column(options.id_column).cells)
         return cls(

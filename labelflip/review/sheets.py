@@ -27,6 +27,8 @@ from labelflip.tables.table import Dialect, Table
 from labelflip.tables.write import write_table, write_workbook
 from labelflip.wire import SheetQuery
 from labelflip.wording import quote, tidy
+lazy from labelflip.tables.formats.delimited import lenient_rows
+lazy from labelflip.tables.formats.workbook import sheet_rows
 
 _OWN_COLUMNS = ("index", "verdict", "note", "reviewer", "review")
 _ABSTAIN = "abstain"
@@ -138,11 +140,7 @@ def read_sheet(path: Path, id_column: str | None, encoding: str | None, limits: 
 
 def _grids(path: Path, encoding: str | None, limits: Limits) -> Iterator[Iterator[Row]]:
     if is_workbook(path):
-        from labelflip.tables.formats.workbook import sheet_rows
-
         return sheet_rows(path, limits, "The file")
-    from labelflip.tables.formats.delimited import lenient_rows
-
     return iter([lenient_rows(TextFile.of(path, encoding), limits)])
 
 

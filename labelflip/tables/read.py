@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+lazy import pyarrow as pa
 
 from labelflip.errors import TableError
 from labelflip.options import DEFAULT_LIMITS, Limits, ReadOptions
@@ -19,6 +20,7 @@ from labelflip.tables.limits import check_bytes, check_shape, past_limit
 from labelflip.tables.names import column_names
 from labelflip.tables.table import Cells, Table
 from labelflip.wording import quote
+lazy from labelflip.tables.formats.columnar import from_arrow
 
 
 def read_table(
@@ -87,10 +89,6 @@ def from_pandas(cells: Any) -> pl.Series:
         return series_of(cells.astype(object).where(cells.notna(), None).tolist())
     if isinstance(cells.dtype, np.dtype):
         return pl.Series("", cells)
-    import pyarrow as pa
-
-    from labelflip.tables.formats.columnar import from_arrow
-
     return from_arrow(pa.array(cells))
 
 

@@ -7,6 +7,7 @@ from typing import BinaryIO
 
 import numpy as np
 import polars as pl
+lazy from xlsxwriter import Workbook
 
 from labelflip.arrays import Ints
 from labelflip.options import FileFormat, Label
@@ -108,8 +109,6 @@ def csv_sha256(frame: pl.DataFrame, dialect: Dialect) -> str:
 
 def write_workbook(frame: pl.DataFrame, file: BinaryIO, to_fill: str, choices: list[str]) -> None:
     """Writes xlsx in which text stays text, and the column `to_fill` offers these choices as a drop-down."""
-    from xlsxwriter import Workbook
-
     with Workbook(file, {"strings_to_formulas": False, "strings_to_urls": False}) as workbook:
         sheet, listed = workbook.add_worksheet("rows"), workbook.add_worksheet("choices")
         # Plain `write` would still take text in braces for an array formula.

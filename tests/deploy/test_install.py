@@ -52,7 +52,7 @@ def test_one_command_serves_and_needs_no_registry_the_second_time(checkout, venv
 
 def test_setup_names_the_python_that_it_needs(repository, tmp_path):
     shutil.copytree(repository, tmp_path, dirs_exist_ok=True)
-    with pytest.raises(AssertionError, match=r"needs Python 3\.11"):
+    with pytest.raises(AssertionError, match=r"needs Python 3\.15"):
         run(tmp_path / "scripts/serve", "--port", free_port(), env={"PYTHON": "false"})
 
 

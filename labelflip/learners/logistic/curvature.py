@@ -61,17 +61,17 @@ class WholeCurvature(Curvature):
     root: Floats  # W
 
     @classmethod
-    def at(cls, objective: Objective, theta: Floats) -> "WholeCurvature":
+    def at(cls, objective: Objective, theta: Floats) -> WholeCurvature:
         """Its time grows with the cube of the width."""
         hessian = objective.hessian(theta)
         hessian[0, 0] += _FLAT
         return cls(_inverse_root(hessian))
 
     def whiten(self, gradients: Floats) -> Floats:
-        return self.root @ gradients
+        return np.asarray(self.root @ gradients)
 
     def unwhiten(self, steps: Floats) -> Floats:
-        return self.root.T @ steps
+        return np.asarray(self.root.T @ steps)
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class _TailFirst(Curvature):
     coupling: Floats  # (tail, head) B, whitened by the block that goes first
 
     @classmethod
-    def of(cls, head: Ints, tail: Ints, corner: Floats, coupling: Floats, diagonal: Floats) -> "_TailFirst":
+    def of(cls, head: Ints, tail: Ints, corner: Floats, coupling: Floats, diagonal: Floats) -> _TailFirst:
         coupling = coupling * (scales := diagonal[:, None] ** -0.5)
         return cls(head, tail, _inverse_root(corner - coupling.T @ coupling), scales, coupling)
 
@@ -181,7 +181,7 @@ def _inverse_root(matrix: Floats) -> Floats:
 def _invert_lower(lower: Floats) -> Floats:
     """In place, by halves. On a large matrix, SciPy's routine would hold the GIL for too long."""
     if len(lower) <= _SMALL_MATRIX:
-        lower[:] = dtrtri(lower, lower=1)[0]
+        lower[:] = dtrtri(np.asarray(lower, np.float64), lower=1)[0]
     else:
         half = len(lower) // 2
         first, second = _invert_lower(lower[:half, :half]), _invert_lower(lower[half:, half:])

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from labelflip.arrays import Floats, Ints, Sparse
-from labelflip.threads import Answer, in_parallel
+from labelflip.threads import in_parallel
 
 _SLICE_ROWS, _SLICE_CELLS, _LEAST_SLICE_ROWS = (24_000, 46_000), 1_000_000, 1_000
 _NARROW, _MANY_NUMBERS, LONG_TAIL = 24, 200, 1_200
@@ -76,7 +76,7 @@ class Design:
         return self.levels.T.tocsr()
 
     @cached_property
-    def slices(self) -> list[tuple[slice, "Design"]]:
+    def slices(self) -> list[tuple[slice, Design]]:
         """X in equal runs of rows, whose temporaries stay in the processor's cache."""
         # Threads wait for the GIL after every call, so a long table does better with longer runs.
         most = int(np.clip(ceil(self.rows / 4), *_SLICE_ROWS))
@@ -89,7 +89,7 @@ class Design:
         # BLAS multiplies a narrow matrix by a vector three times as fast when it is stored by column.
         return [(span, replace(part, dense=np.asfortranarray(part.dense))) for span, part in parts]
 
-    def take(self, rows: Ints | slice) -> "Design":
+    def take(self, rows: Ints | slice) -> Design:
         """The matrix of these rows alone."""
         dense = self.dense[rows]
         return replace(
@@ -151,7 +151,7 @@ class Design:
         split = self.dense.shape[1]
         return np.concatenate([sums[:split], _product(self._levels_transposed, sums[split:])])
 
-    def over_slices(self, task: Callable[[slice, "Design"], Answer], columns: int) -> Iterator[Answer]:
+    def over_slices[Answer](self, task: Callable[[slice, Design], Answer], columns: int) -> Iterator[Answer]:
         """For each slice in turn, a task that ends in `summed_up` of this many columns. Idle cores help."""
         step = max(1, _HELD_CELLS // (columns * (self.dense.shape[1] + self.lookup.shape[1])))
         is_worthwhile = self.cells * columns > _SHARED_CELLS
@@ -220,7 +220,7 @@ class Design:
 
     def _sparse_gram(self, weights: Floats) -> Floats:
         sizes = np.diff(self.bundles)
-        table_cells = max(np.sort(sizes)[-2:].prod(), self.levels.shape[1] ** 2)
+        table_cells = max(int(np.sort(sizes)[-2:].prod()), self.levels.shape[1] ** 2)
         if not self.bundles or table_cells > _CELLS_PER_ROW * self.rows:
             pairs = scale_columns(self._lookup_by_column, weights) @ self.lookup
             return (self._levels_transposed @ pairs @ self.levels).toarray()
@@ -239,7 +239,8 @@ class Design:
     @cached_property
     def _bundles(self) -> list[tuple[Ints, Ints, Sparse]]:
         """For each: the rows' combinations, its columns in `levels`, and those by its combinations."""
-        picks, found = self.lookup.indices.reshape(self.rows, -1), []
+        picks = self.lookup.indices.reshape(self.rows, -1)
+        found: list[tuple[Ints, Ints, Sparse]] = []
         for at, (start, end) in enumerate(pairwise(self.bundles)):
             columns = np.unique((levels := self.levels[start:end]).indices)
             found.append((picks[:, at] - np.int64(start), columns, levels[:, columns].T.tocsr()))

@@ -39,7 +39,7 @@ class Encoder:
     categories: tuple[int, ...]
 
     @classmethod
-    def of(cls, features: Sequence[Feature], rows: int) -> "Encoder":
+    def of(cls, features: Sequence[Feature], rows: int) -> Encoder:
         """Finds the distinct rows, and chooses which features to hold densely."""
         pattern, first = distinct_rows(features, rows)
         is_wide = len(features) > _WIDE_TABLE_FEATURES
@@ -84,7 +84,7 @@ class Encoder:
         )
 
 
-def numeric_features(features: Sequence[Feature], train: Bools) -> "Floats | Sparse":
+def numeric_features(features: Sequence[Feature], train: Bools) -> Floats | Sparse:
     """The design's columns but the intercept, for other models: sparse only where dense would be huge."""
     encoder = Encoder.of(features, len(train))
     design = encoder.design(train)

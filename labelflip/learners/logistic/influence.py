@@ -41,11 +41,11 @@ class Influence:
         """The model's decisions and probabilities, added up over any of the experiment's evaluations."""
         return self.learner.tallier(evaluation).tally(self.fit.theta)
 
-    def after(self, flipped: Ints) -> "Influence":
+    def after(self, flipped: Ints) -> Influence:
         """The model refitted with these labels flipped, and no others."""
         return replace(self, fit=move(self.learner.objective, self.learner.label_sums(flipped), self.fit))
 
-    def after_shares(self, rows: Ints, shares: Floats) -> "Influence":
+    def after_shares(self, rows: Ints, shares: Floats) -> Influence:
         """The model roughly refitted with each row's label moved by this share of a flip."""
         label_sums = self.learner.label_sums(rows, shares)
         return replace(self, fit=move(self.learner.objective, label_sums, self.fit, _SEARCH_TOLERANCE))

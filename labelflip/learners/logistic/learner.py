@@ -33,13 +33,12 @@ class LogisticLearner:
     title = "a logistic regression"
 
     @classmethod
-    def of(
-        cls, problem: Problem, options: ProblemOptions, encoder: Encoder | None = None
-    ) -> "LogisticLearner":
+    def of(cls, problem: Problem, options: ProblemOptions, encoder: Encoder | None = None) -> LogisticLearner:
         """Fits the labels as they stand. `encoder` can come from another division of the same rows."""
         is_train = problem.role == Role.TRAIN
         encoder = encoder or Encoder.of(problem.features, len(is_train))
-        whole, encoded = encoder.design(is_train), {}
+        whole = encoder.design(is_train)
+        encoded: dict[int, tuple[Design, Ints]] = {}
         for role in np.flatnonzero(np.bincount(problem.role)).tolist():
             own = encoder.pattern[problem.role == role]
             used = np.bincount(own, minlength=whole.rows) > 0

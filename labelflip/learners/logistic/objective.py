@@ -28,7 +28,7 @@ class Objective:
     @cached_property
     def resolution(self) -> float:
         """Rounding in the gradient's sums hides any distance to the optimum below this."""
-        return float(1e-15 * self.counts.sum() * max(1.0, 1 / self.penalty.max()) ** 0.5)
+        return float(1e-15 * self.counts.sum() * max(1.0, 1 / float(self.penalty.max())) ** 0.5)
 
     def evaluate(self, theta: Floats, label_sums: Floats) -> tuple[Floats, Floats]:
         """The value (problems,) and gradient (width, problems), in one pass over X."""

@@ -59,7 +59,7 @@ class _Rows:
         """The largest sigmoid' within a flip's reach, which bounds the next two derivatives too."""
         return slope(np.maximum(np.abs(self.log_odds) - np.sqrt(_MOST_LEVERAGE * self.leverage), 0))
 
-    def above(self, leverage: float) -> "_Rows":
+    def above(self, leverage: float) -> _Rows:
         at = np.flatnonzero(self.leverage > leverage)
         return _Rows(self.design.take(at), self.c[at], self.log_odds[at], self.leverage[at])
 
@@ -79,7 +79,7 @@ class Series:
     sensitivity: Floats  # a bound on the error that a refit leaves, for each unit of solver tolerance
 
     @classmethod
-    def of(cls, model: Influence, contrast: Contrast) -> "Series":
+    def of(cls, model: Influence, contrast: Contrast) -> Series:
         """Its time grows with the cube of the width."""
         learner, theta, curvature = model.learner, model.fit.theta, model.fit.curvature
         if not isinstance(curvature, WholeCurvature):
@@ -116,10 +116,12 @@ class Series:
         """The bound, if rows j above this leverage are taken exactly. It is infinite where there is none."""
         learner, train = self.model.learner, self.parts[0]
         weights = [part.steepest * (part.leverage <= exact_above) for part in self.parts]
-        matrices: list[Callable[[], Floats | int]] = [
-            lambda: sum(
-                part.design.gram(np.abs(part.c) * own * np.sqrt(part.leverage))
-                for part, own in zip(self.parts, weights, strict=True)
+        matrices: list[Callable[[], Floats]] = [
+            lambda: np.asarray(
+                sum(
+                    part.design.gram(np.abs(part.c) * own * np.sqrt(part.leverage))
+                    for part, own in zip(self.parts, weights, strict=True)
+                )
             ),
             lambda: train.design.gram(learner.objective.counts * weights[0] * train.leverage),
         ]
@@ -132,7 +134,7 @@ class Series:
         error = np.sqrt(leverage) * (cubes / 6 + np.sqrt(self.bend_size[rows] * fourths) / 2)
         return np.where(leverage > _MOST_LEVERAGE, np.inf, _SAFETY * (error + self.tally_error[rows]))
 
-    def partly_exact(self, exact_above: float) -> "PartlyExact":
+    def partly_exact(self, exact_above: float) -> PartlyExact:
         """The problem of step 4."""
         whole, theta = self.model.learner.objective, self.model.fit.theta
         parts = [part.above(exact_above) for part in self.parts]

@@ -165,7 +165,7 @@ def _descend(
 
 def _shortening(promised: Floats, rise: Floats) -> Floats:
     """Where the parabola through a failed step has its minimum, as a share of that step."""
-    return promised / (2 * (promised + np.abs(rise)) + 1e-300)
+    return np.asarray(promised / (2 * (promised + np.abs(rise)) + 1e-300))
 
 
 def _quasi_newton(gradient: Floats, history: list[tuple[Floats, Floats, Floats]]) -> Floats:

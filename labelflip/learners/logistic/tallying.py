@@ -18,7 +18,7 @@ class Tallier:
     cut: float  # the log-odds above which a decision is favourable
 
     @classmethod
-    def of(cls, evaluation: Evaluation, design: Design, pattern: Ints) -> "Tallier":
+    def of(cls, evaluation: Evaluation, design: Design, pattern: Ints) -> Tallier:
         """For an evaluation whose rows have the features of the design's rows `pattern`."""
         shape, threshold = (evaluation.totals.size, design.rows), evaluation.threshold
         own = evaluation.cells
@@ -28,7 +28,7 @@ class Tallier:
     @cached_property
     def _slices(self) -> list[tuple[Sparse, Design]]:
         by_column = self.cells.tocsc()
-        return [(by_column[:, span], part) for span, part in self.design.slices]  # type: ignore[misc]
+        return [(by_column[:, span], part) for span, part in self.design.slices]
 
     def tally(self, thetas: Floats) -> Tallies:
         """For coefficients of shape (width, models), or one model's."""

@@ -36,7 +36,7 @@ class BatchedWalk:
         if design.is_dense or design.has_long_tail or design.rows > _MANY_ROWS:
             fairness = evaluations[0].fairness
             fewest = fairness.rows(0 * fairness.totals)[fairness.compared].min()  # For precision, none.
-            self._tolerance = max(CONVERGED, _COARSE * fewest**0.5 / (4 if design.is_dense else 1))
+            self._tolerance = max(CONVERGED, _COARSE * float(fewest) ** 0.5 / (4 if design.is_dense else 1))
 
     def __call__(self, counts: list[int]) -> Iterator[tuple[list[int], list[Tallies]]]:
         size, start = problems_per_block(self._learner.objective), 0

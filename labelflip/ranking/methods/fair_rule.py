@@ -11,6 +11,7 @@ A model that does not see the group can go only by the chance that a row is in e
 from dataclasses import dataclass
 
 import numpy as np
+lazy from scipy.optimize import minimize
 
 from labelflip.arrays import Bools, Floats, Sparse, sigmoid
 from labelflip.learners.experiment import Experiment
@@ -25,12 +26,12 @@ class FairRule:
     """Arrays have an entry for each training row. Rates are flat: every group's, for each rate in turn."""
 
     p: Floats
-    membership: "Floats | Sparse"  # (rows, groups) the chance that the row is in each
+    membership: Floats | Sparse  # (rows, groups) the chance that the row is in each
     jacobian: Floats  # (rates, groups, 2) the rates' change if every row were one more pass in a cell
     threshold: float
 
     @classmethod
-    def of(cls, experiment: Experiment) -> "FairRule":
+    def of(cls, experiment: Experiment) -> FairRule:
         """From the experiment's unflipped model."""
         problem, steering = experiment.problem, experiment.validation
         members = problem.membership[experiment.train][:, :-1]
@@ -60,7 +61,6 @@ class FairRule:
 
     def prices(self, matrix: Floats, bounds: Floats) -> Floats:
         """The prices of the most accurate rule for which matrix @ rates <= bounds."""
-        from scipy.optimize import minimize  # It is slow to import, and most methods do not need it.
 
         def dual(multipliers: Floats) -> tuple[float, Floats]:
             value, rates = self._dual(-multipliers @ matrix)

@@ -60,7 +60,7 @@ class Pricing:
         scaled = self.effects.take(live, axis=0) * np.sqrt(slopes[live, None])
         return self.target - self.goals @ (moved @ self.effects), scaled.T @ scaled
 
-    def _sampled(self, prices: Floats) -> "Pricing":
+    def _sampled(self, prices: Floats) -> Pricing:
         """A sample says how the shares follow the prices, and all the rows where they stand at these."""
         moved = self.weights * self._value(prices)[1]
         sizes = self.weights * np.sqrt(np.einsum("ij,ij->i", self.effects, self.effects)) + 1e-300

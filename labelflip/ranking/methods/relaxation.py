@@ -39,7 +39,7 @@ class _Goals:
     bounds: Floats
 
     @classmethod
-    def of(cls, experiment: Experiment, allowed: float, min_accuracy: float) -> "_Goals":
+    def of(cls, experiment: Experiment, allowed: float, min_accuracy: float) -> _Goals:
         matrix, bounds = experiment.safeguards.constraints(experiment.goal, allowed)
         balanced = experiment.start.balanced_accuracy
         min_balanced = 0.0 if balanced is None else CHANCE + KEPT_LEAD * (balanced - CHANCE)

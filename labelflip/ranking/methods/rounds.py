@@ -122,4 +122,4 @@ def _fill_round(model: Influence, queues: list[Ints]) -> Ints:
         heads[queue] += 1
         if heads[queue] == ends[queue]:
             heads, ends = np.delete(heads, queue), np.delete(ends, queue)
-    return rows[np.array(taken, dtype=np.int64)]
+    return np.asarray(rows[np.array(taken, dtype=np.int64)])

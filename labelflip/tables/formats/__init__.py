@@ -10,6 +10,9 @@ from labelflip.tables.formats.records import read_records
 from labelflip.tables.formats.text import TextFile
 from labelflip.tables.table import Cells
 from labelflip.wording import BLANKS
+lazy from labelflip.tables.formats.columnar import read_columnar
+lazy from labelflip.tables.formats.delimited import read_delimited
+lazy from labelflip.tables.formats.workbook import read_workbook
 
 # A comment or a code fence before JSON is an error in JSON, not the start of a CSV file.
 _JSON_START = re.compile(f"[{BLANKS}]*" + r'((//|```).*\n\s*)*(\{\s*["}]|\[\s*([\[\]{]|$))')
@@ -31,15 +34,10 @@ def read_cells(path: Path, options: ReadOptions, limits: Limits, subject: str) -
     """The columns of an unpacked file, whose format is told by its content. Messages call it `subject`."""
     with path.open("rb") as file:
         start = file.read(2**16)
-    # Each reader is imported when needed, because Arrow and the workbook reader are slow to load.
     for kind, pattern in _COLUMNAR.items():
         if re.match(pattern, start):
-            from labelflip.tables.formats.columnar import read_columnar
-
             return read_columnar(path, limits, subject, kind)
     if is_workbook(path):
-        from labelflip.tables.formats.workbook import read_workbook
-
         return read_workbook(path, options, limits, subject)
     for pattern, cause in _OTHERS.items():
         if re.match(pattern, start):
@@ -48,8 +46,6 @@ def read_cells(path: Path, options: ReadOptions, limits: Limits, subject: str) -
     try:
         if _JSON_START.match(start[:4096].decode(text.encoding, errors="ignore")):
             return Cells(read_records(text, limits))
-        from labelflip.tables.formats.delimited import read_delimited
-
         return read_delimited(text, options, limits)
     except UnicodeError:
         remedy = ", or give the upload option encoding, such as cp1252 for CSV from Excel on Windows"

@@ -14,7 +14,7 @@ class TextFile:
     errors: str = "strict"
 
     @classmethod
-    def of(cls, path: Path, declared: str | None = None) -> "TextFile":
+    def of(cls, path: Path, declared: str | None = None) -> TextFile:
         """In the encoding that its byte-order mark names, or else the declared one, or else as Unicode."""
         with path.open("rb") as file:
             named = json.detect_encoding(file.read(4))

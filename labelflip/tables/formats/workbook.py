@@ -47,7 +47,7 @@ def read_workbook(path: Path, options: ReadOptions, limits: Limits, subject: str
                 has_fractions = text.str.contains(r"^-?(0|\d+\.\d+)$").any()
                 column = _with_all_digits(text, floats()[:, position]) if has_fractions else text
             columns.append(column.alias(""))
-    except (fastexcel.FastExcelError, pl.exceptions.PanicException):
+    except fastexcel.FastExcelError, pl.exceptions.PanicException:
         raise damaged(subject, "an xlsx workbook") from None
     return Cells(name_columns(headings, columns, PLAIN_CSV).columns)
 
@@ -63,7 +63,7 @@ def sheet_rows(path: Path, limits: Limits, subject: str) -> Iterator[Iterator[Ro
                 .to_polars()
                 .iter_rows()
             )
-    except (fastexcel.FastExcelError, pl.exceptions.PanicException):
+    except fastexcel.FastExcelError, pl.exceptions.PanicException:
         raise damaged(subject, "an xlsx workbook") from None
 
 

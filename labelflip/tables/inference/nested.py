@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+lazy import pyarrow as pa
 
 from labelflip.tables.inference.recognize import LARGEST_EXACT_INTEGER
 from labelflip.wording import json_text, well_formed
@@ -89,8 +90,6 @@ def _text(value: Any) -> str | None:
 
 
 def _number_lists(values: Sequence[Any]) -> pl.Series | None:
-    import pyarrow as pa
-
     try:
         arrays = [np.asarray(value) for value in values if value is not None and len(value)]
     except ValueError:

@@ -7,6 +7,12 @@ from pathlib import Path
 
 from labelflip_service.cli import backup_command, example_command, rank_command
 from labelflip_service.cli.terminal import Parser, fail
+lazy from labelflip_service.http.serve import serve
+lazy from labelflip_worker.errors import SetupError
+lazy from labelflip_worker.logs import configure_logging
+lazy from labelflip_worker.processes.forking import process_context
+lazy from labelflip_worker.queues.worker import run_worker
+lazy from labelflip_worker.settings import load_settings
 
 SETTINGS_HELP = "Settings are LABELFLIP_* environment variables; docs/deployment.md lists them."
 
@@ -47,24 +53,14 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run_server(arguments: argparse.Namespace, *, is_worker: bool) -> int:
-    from labelflip_worker.processes.forking import process_context
-
     process_context()  # First, so that the fork server imports the library while this process does.
-
-    from labelflip_worker.errors import SetupError
-    from labelflip_worker.logs import configure_logging
-    from labelflip_worker.settings import load_settings
 
     try:
         settings = load_settings()
         configure_logging(settings.log_level)
         if is_worker:
-            from labelflip_worker.queues.worker import run_worker
-
             run_worker(settings, arguments.health_file)
         else:
-            from labelflip_service.http.serve import serve
-
             serve(settings, arguments.host, arguments.port)
     except SetupError as error:
         return fail(error.message)

@@ -5,6 +5,8 @@ from pathlib import Path
 
 from labelflip.errors import LabelflipError
 from labelflip_service.cli.terminal import fail, one_line_errors, say
+lazy from labelflip_worker.settings import load_settings
+lazy from labelflip_worker.store.backup import back_up
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,9 +22,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 @one_line_errors
 def run(arguments: argparse.Namespace) -> int:
     """Makes the backup, and gives the exit status."""
-    from labelflip_worker.settings import load_settings
-    from labelflip_worker.store.backup import back_up
-
     try:
         files = back_up(load_settings(), arguments.folder)
     except LabelflipError as error:

@@ -8,6 +8,8 @@ from labelflip.errors import OptionsError
 from labelflip.files import write_files
 from labelflip_service.cli.outputs import check_outputs, table_format
 from labelflip_service.cli.terminal import fail, one_line_errors, say
+lazy from labelflip.example import example_table
+lazy from labelflip.tables.write import write_table
 
 _FLAGS = "--label approved --favorable yes --group gender --privileged male"
 
@@ -31,9 +33,6 @@ def run(arguments: argparse.Namespace) -> int:
         file_format = table_format(path)
     except OptionsError as error:
         return fail(error.message, 2)
-
-    from labelflip.example import example_table
-    from labelflip.tables.write import write_table
 
     table = example_table()
     write_files({path: lambda file: write_table(table, file, file_format, for_spreadsheet=False)})

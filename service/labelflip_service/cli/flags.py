@@ -5,14 +5,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from types import NoneType, UnionType
-from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
+from typing import Annotated, Any, Union, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
 
 from labelflip.errors import OptionsError
-
-Kind = TypeVar("Kind", bound=BaseModel)
 
 # Any other flag is its field's path, as in --model-threshold.
 _SHORT_NAMES = {
@@ -71,7 +69,7 @@ def add_flags(parser: argparse.ArgumentParser, title: str, model: type[BaseModel
         section.add_argument(flag.name, dest=flag.name, help=help_text, **settings)
 
 
-def read_flags(arguments: argparse.Namespace, model: type[Kind]) -> Kind:
+def read_flags[Kind: BaseModel](arguments: argparse.Namespace, model: type[Kind]) -> Kind:
     """The options that the flags give. Values stay text, for pydantic and the table to convert."""
     given = [flag for flag in flags_of(model) if getattr(arguments, flag.name) is not None]
     fields: dict[str, Any] = {}

@@ -12,6 +12,7 @@ from pathlib import Path
 from threading import Lock
 
 import polars as pl
+lazy from tqdm import tqdm
 
 from labelflip.errors import LabelflipError, OptionsError
 from labelflip.files import Writer, write_files
@@ -99,8 +100,6 @@ def _progress_bar() -> Iterator[OnStage | None]:
     if not sys.stderr.isatty():
         yield None
         return
-    from tqdm import tqdm
-
     updating = Lock()  # Stages report from several threads.
     layout = "{desc:<10} {percentage:3.0f}% {bar} {elapsed}"
     with tqdm(desc="read", total=1.0, leave=False, miniters=0, bar_format=layout) as bar:

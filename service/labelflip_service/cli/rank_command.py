@@ -8,6 +8,7 @@ from labelflip.options import Limits, RankOptions, ReadOptions
 from labelflip_service.cli.flags import add_flags, read_flags
 from labelflip_service.cli.outputs import check_outputs, table_format
 from labelflip_service.cli.terminal import fail, one_line_errors
+lazy from labelflip_service.cli.local_job import run_local_job
 
 # The library's messages spell options as a request does. These are the ones whose flags are hard to guess.
 _HINTS = {
@@ -64,8 +65,6 @@ def run(arguments: argparse.Namespace) -> int:
         _check_files(arguments)
     except OptionsError as error:
         return fail(error.message, 2)
-
-    from labelflip_service.cli.local_job import run_local_job
 
     try:
         run_local_job(arguments, options, reading, limits)

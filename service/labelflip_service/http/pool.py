@@ -6,15 +6,12 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TypeVar
 
 from starlette.concurrency import run_in_threadpool
 
 from labelflip_service.http.shares import Shares
 from labelflip_worker.processes.runner import Runner
 from labelflip_worker.settings import Settings
-
-T = TypeVar("T")
 
 ACTIVE_SECONDS = 10
 
@@ -35,7 +32,7 @@ class RunnerPool:
         """One of a bounded number of places, to hold while receiving a table or waiting for a process."""
         return self._places.hold(tenant)
 
-    async def borrow(self, tenant: str, work: Callable[[Runner], T], *, in_review: bool = False) -> T:
+    async def borrow[T](self, tenant: str, work: Callable[[Runner], T], *, in_review: bool = False) -> T:
         """Calls `work` in a thread once the tenant has a process. The caller holds a place.
 
         One process may stay large, if its last work was `in_review`.
@@ -59,12 +56,12 @@ class RunnerPool:
                 self._idle.append(lent.result())
                 self._lend()
 
-    async def run(self, tenant: str, work: Callable[[Runner], T], *, in_review: bool = False) -> T:
+    async def run[T](self, tenant: str, work: Callable[[Runner], T], *, in_review: bool = False) -> T:
         """As `borrow`, for a caller that holds no place yet."""
         with self.place(tenant):
             return await self.borrow(tenant, work, in_review=in_review)
 
-    async def call(self, tenant: str, task: Callable[[], T]) -> T:
+    async def call[T](self, tenant: str, task: Callable[[], T]) -> T:
         """Returns `task()`, computed in a child process. See Runner.call."""
         return await self.run(tenant, lambda runner: runner.call(task))
 

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
 
 from anyio import CapacityLimiter, to_thread
 
@@ -23,8 +22,6 @@ from labelflip_worker.queues.upkeep import upkeep
 from labelflip_worker.scratch import scratch_folder
 from labelflip_worker.settings import Settings
 from labelflip_worker.store import Store, open_store
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -43,7 +40,7 @@ class Service:
         default_factory=lambda: defaultdict(lambda: CapacityLimiter(2))
     )
 
-    async def in_turn(self, tenant: str, work: Callable[[], T]) -> T:
+    async def in_turn[T](self, tenant: str, work: Callable[[], T]) -> T:
         """For work in this process that may hold a large result. A tenant gets two threads for it."""
         return await to_thread.run_sync(work, limiter=self._turns[tenant])
 

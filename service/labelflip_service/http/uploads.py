@@ -5,7 +5,6 @@ import unicodedata
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
 
 from fastapi import Request
 from fastapi.exceptions import RequestValidationError
@@ -17,8 +16,6 @@ from labelflip.options import Options, ReadOptions
 from labelflip_service.http.downloads import FILE
 from labelflip_service.http.errors import HttpError
 from labelflip_service.http.multipart import FormWithFile
-
-Kind = TypeVar("Kind", bound=Options)
 
 MULTIPART_OVERHEAD_BYTES = 2**16
 MAX_NAME_LENGTH = 255
@@ -60,7 +57,7 @@ async def receive_upload(
     return Upload(name[-MAX_NAME_LENGTH:] or "table", reading, file.bytes, file.sha256)
 
 
-async def receive_file(
+async def receive_file[Kind: Options](
     request: Request, options: Kind, max_bytes: int, target: Path, *, skip_blank: bool = False
 ) -> tuple[Received, Kind]:
     """Writes the file to `target`. Options come in the query or, with multipart, also as form fields.

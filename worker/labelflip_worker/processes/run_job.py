@@ -9,7 +9,6 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
 
 from sqlalchemy.exc import SQLAlchemyError
 
@@ -24,8 +23,6 @@ from labelflip_worker.store.discards import remove_now
 from labelflip_worker.store.files import ranking_file
 from labelflip_worker.store.reserve import using_reserve
 from labelflip_worker.tasks.jobs import RETRY_SECONDS, compute_job
-
-T = TypeVar("T")
 
 
 @dataclass
@@ -86,7 +83,7 @@ def run_attempt(
                 log.warning("heartbeat not stored", exc_info=True)
             is_heard = False
 
-    def patiently(change: Callable[[], T]) -> T:
+    def patiently[T](change: Callable[[], T]) -> T:
         while True:
             try:
                 return change()

@@ -20,7 +20,7 @@ from functools import partial
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import psutil
 
@@ -31,8 +31,6 @@ from labelflip_worker.logs import configure_logging, log, log_context, log_event
 from labelflip_worker.processes.forking import process_context
 from labelflip_worker.settings import Settings
 from labelflip_worker.tasks.jobs import WAITING_FOR_STORAGE
-
-T = TypeVar("T")
 
 TICK_SECONDS = 0.25
 PROGRESS_SECONDS = 0.05
@@ -55,7 +53,7 @@ class Runner:
         self._closed = False
         self._lock = threading.Lock()
 
-    def call(self, task: Callable[[], T], watch: OnStage | None = None) -> T:
+    def call[T](self, task: Callable[[], T], watch: OnStage | None = None) -> T:
         """Returns `task()`, or raises LabelflipError. The task must pickle, as a function's `partial` does.
 
         With `watch`, the task is given a `progress` argument, and `watch` is told the latest progress every

@@ -36,7 +36,7 @@ class RedisQueue:
     def __init__(self, url: str) -> None:
         try:
             (connection := _connect(url)).connection_pool.make_connection()  # This only checks the options.
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             raise SetupError(
                 "bad_settings", "LABELFLIP_REDIS_URL has an option that Redis does not take."
             ) from None

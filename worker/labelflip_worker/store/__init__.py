@@ -52,7 +52,7 @@ def reporting_faults(outcome: str) -> Iterator[None]:
     except (OSError, DBAPIError, sqlite3.Error) as error:
         cause = str(getattr(error, "orig", error)).partition("\n")[0]
         raise SetupError("store_unavailable", f"{outcome}: {cause}") from error
-    except (ValueError, ArgumentError):  # The message may quote a password.
+    except ValueError, ArgumentError:  # The message may quote a password.
         raise SetupError(
             "bad_settings", "LABELFLIP_DATABASE_URL or LABELFLIP_STORAGE_URL is not a usable address."
         ) from None

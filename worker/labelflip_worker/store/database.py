@@ -9,6 +9,7 @@ from typing import Any
 from sqlalchemy import URL, Connection, Double, Table, create_engine, event, literal_column, make_url
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import DisconnectionError
+lazy from alembic import command, config, util
 
 from labelflip_worker.errors import SetupError
 from labelflip_worker.scratch import locked
@@ -85,9 +86,6 @@ class Database:
 
     def migrate(self) -> None:
         """Safe when several processes start together: one migrates while the others wait."""
-        # Job processes import this module too, and have no use for Alembic.
-        from alembic import command, config, util
-
         options = config.Config()
         options.set_main_option("script_location", "labelflip_worker.store:migrations")
         with ExitStack() as stack:

@@ -38,7 +38,7 @@ def reserve_dataset(store: Store) -> Iterator[str]:
         yield dataset_id
     except OutageError:
         raise
-    except (LabelflipError, KeyTakenError):
+    except LabelflipError, KeyTakenError:
         # After any other error the commit may have gone through, so the note decides.
         remove_now(store, [table_file(dataset_id)])
         raise

@@ -4,18 +4,13 @@ import shutil
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
 
 from sqlalchemy.exc import DBAPIError
 
 from labelflip_worker.errors import StorageFullError, public_error
 from labelflip_worker.scratch import locked
 from labelflip_worker.store.sqlite_file import is_short_of_room
-
-if TYPE_CHECKING:
-    from labelflip_worker.store import Store
-
-T = TypeVar("T")
+lazy from labelflip_worker.store import Store
 
 RESERVE_FILE = "reserve"
 RESERVE_BYTES = 8 * 2**20
@@ -33,7 +28,7 @@ def make_room_to_start(data_dir: Path) -> None:
         (data_dir / RESERVE_FILE).unlink(missing_ok=True)
 
 
-def using_reserve(store: "Store", transaction: Callable[[], T]) -> T:
+def using_reserve[T](store: Store, transaction: Callable[[], T]) -> T:
     """If the disk is too full for the transaction, frees the reserve and tries once more."""
     try:
         return transaction()

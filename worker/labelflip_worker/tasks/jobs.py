@@ -6,7 +6,6 @@ from collections.abc import Callable
 from itertools import count
 from math import inf
 from pathlib import Path
-from typing import TypeVar
 
 from labelflip.options import Limits
 from labelflip.progress import OnStage
@@ -22,8 +21,6 @@ from labelflip_worker.settings import ServiceLimits
 from labelflip_worker.store.files import Files
 from labelflip_worker.store.rankings import read_ranking, save_ranking
 from labelflip_worker.tasks.tables import export_corrected, outline, stored_problem
-
-T = TypeVar("T")
 
 WAITING_FOR_STORAGE = "waiting_for_storage"
 RETRY_SECONDS = 1
@@ -55,7 +52,7 @@ def compute_job(
     If it `waits`, an outage of the file store only holds it up.
     """
 
-    def patiently(stage: str, fraction: float, step: Callable[[], T], seconds: float) -> T:
+    def patiently[T](stage: str, fraction: float, step: Callable[[], T], seconds: float) -> T:
         deadline = time.monotonic() + seconds if waits else 0
         for tries in count():
             try:
