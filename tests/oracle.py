@@ -97,7 +97,7 @@ class Oracle:
         )
 
     def _model(self):
-        return LogisticRegression(C=self.C, solver="newton-cholesky", tol=1e-13, max_iter=200)
+        return LogisticRegression(alpha=1 / self.C, solver="newton-cholesky", tol=1e-13, max_iter=200)
 
     def rates(self, model, rows):
         """By rate name, then by the group's value."""

@@ -3,6 +3,7 @@
 scikit-learn is imported where it is used: that takes a second, and most jobs never need it.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -32,15 +33,14 @@ def boosted_trees(problem: Problem, options: ProblemOptions) -> EstimatorLearner
         [isinstance(f, CategoryFeature) for f in problem.features], [c.shape[1] for c in columns]
     )
     table, settings = np.hstack(columns), _settings(options, n_estimators="max_iter")
-    openmp = ThreadpoolController().select(user_api="openmp")
+    make = partial(HistGradientBoostingClassifier, categorical_features=is_category, early_stopping=False)
+    openmp = ThreadpoolController().select(user_api="openmp")  # Only now is scikit-learn's loaded.
 
     def fit_and_predict(rows: Ints, labels: Bools, asked: Ints) -> Floats:
         known = table[rows]
         # scikit-learn cannot bin a column that no row fills; a constant teaches it as little.
         known[:, np.isnan(known).all(axis=0)] = 0
-        trees = HistGradientBoostingClassifier(
-            categorical_features=is_category, early_stopping=False, **settings
-        )
+        trees = make(**settings)
         with openmp.limit(limits=1):  # Where cores help at all, the folds share them out.
             return np.asarray(trees.fit(known, labels).predict_proba(table[asked])[:, 1])
 

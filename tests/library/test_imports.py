@@ -50,3 +50,23 @@ print(*(read_table(Path(name)).rows for name in sys.argv[1:]), csv.field_size_li
 print(logging.getLogger("fastexcel.types.dtype").level)
 """
     assert run(code, tmp_path / "empty_column.xlsx", tmp_path / "long_cells.csv") == "100 3 131072\n0"
+
+
+def test_the_first_boosted_trees_of_a_process_keep_to_one_openmp_thread():
+    code = """
+import labelflip, threadpoolctl
+limit, limited = threadpoolctl.ThreadpoolController.limit, set()
+def watched(self, **arguments):
+    limited.update(library["user_api"] for library in self.info())
+    return limit(self, **arguments)
+threadpoolctl.ThreadpoolController.limit = watched
+labelflip.Review(
+    labelflip.example_table(300),
+    label={"column": "approved", "favorable": "yes"},
+    group={"column": "gender", "privileged": ["male"]},
+    id_column="applicant_id",
+    model={"kind": "boosted_trees", "params": {"n_estimators": 5}},
+).next_batch(1)
+print("openmp" in limited)
+"""
+    assert run(code) == "True"
