@@ -35,6 +35,8 @@ def _rare_label() -> Table:
 
 
 _SHAPES: dict[str, Callable[[], Table]] = {
+    "german": partial(dataset, "german"),
+    "compas": partial(dataset, "compas"),
     "50,000 rows, ten columns of 500 levels": generated.sparse_columns,
     "50,000 rows, 3,000 postcodes": generated.postcodes,
     "50,000 rows, 2% favourable": _rare_label,
@@ -139,9 +141,9 @@ def _race(tables: dict[str, Callable[[], Table]], title: str, check: str, race: 
 
 
 def imp_if() -> None:
-    _race(_SHAPES, "Imp-IF", "largest difference in gap", _imp_if)
+    large = {"1,700,000 rows like acs": partial(generated.like_acs, 1_700_000)}
+    _race(_SHAPES | large, "Imp-IF", "largest difference in gap", _imp_if)
 
 
 def retrain() -> None:
-    small = {name: partial(dataset, name) for name in ("german", "compas")}
-    _race(small | _SHAPES, "Retrain", "largest error", _retrain)
+    _race(_SHAPES, "Retrain", "largest error", _retrain)
