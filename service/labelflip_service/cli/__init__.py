@@ -53,8 +53,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run_server(arguments: argparse.Namespace, *, is_worker: bool) -> int:
-    process_context()  # First, so that the fork server imports the library while this process does.
-
+    # First, so that the fork server imports the library while this process does.
+    process_context(only_jobs=is_worker)
     try:
         settings = load_settings()
         configure_logging(settings.log_level)

@@ -9,21 +9,22 @@ from multiprocessing.context import ForkServerContext, SpawnContext
 
 
 @cache
-def process_context() -> ForkServerContext | SpawnContext:
+def process_context(*, only_jobs: bool = False) -> ForkServerContext | SpawnContext:
     """On Linux, children are forked from a server that has imported the library but computed nothing.
 
     A new child then costs milliseconds and shares the libraries' memory. Forking the caller itself would hang
-    once Polars or OpenMP had run in it, and on macOS no fork is safe.
+    once Polars or OpenMP had run in it, and on macOS no fork is safe. The first call starts the server,
+    which is smaller if its children will run `only_jobs`.
     """
     if sys.platform != "linux":
         return multiprocessing.get_context("spawn")
     context = multiprocessing.get_context("forkserver")
-    own = [
-        f"labelflip_worker.{name}"
-        for name in ("processes.runner", "tasks.jobs", "tasks.reviews", "tasks.reports")
-    ]
-    lazy = ["scipy.optimize", "labelflip.report.svg", "labelflip.tables.formats.delimited"]
-    is_on_s3 = os.environ.get("LABELFLIP_STORAGE_URL", "").startswith("s3")
-    context.set_forkserver_preload([*own, *lazy, *["s3fs"] * is_on_s3])
+    modules = ["labelflip_worker.processes.runner", "labelflip_worker.tasks.jobs", "scipy.optimize"]
+    if not only_jobs:
+        modules += ["labelflip_worker.tasks.reviews", "labelflip_worker.tasks.reports"]
+        modules += ["labelflip.report.svg", "labelflip.tables.formats.delimited"]
+    if os.environ.get("LABELFLIP_STORAGE_URL", "").startswith("s3"):
+        modules.append("s3fs")
+    context.set_forkserver_preload(modules)
     forkserver.ensure_running()
     return context
