@@ -8,7 +8,7 @@ import sqlite3
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -333,8 +333,10 @@ def test_a_full_disk_gives_507_and_harms_nothing(tmp_path, running):
 
     inside = Path(f"/proc/{api.pid}/root") / disk.relative_to("/")
     for room in (100_000, 0):
-        with (inside / "filler").open("ab") as filler:
+        # The running job may take some of the room first, and then this write falls short.
+        with suppress(OSError), (inside / "filler").open("ab") as filler:
             filler.write(bytes(shutil.disk_usage(inside).free - room))
+        assert shutil.disk_usage(inside).free < room + 50_000
         for response in (
             client.post("/v1/datasets", files={"file": table.write_csv().encode()}),
             client.post("/v1/datasets", content=table.write_csv().encode()),
