@@ -1,3 +1,4 @@
+from dataclasses import replace
 from unittest.mock import patch
 
 import numpy as np
@@ -9,6 +10,7 @@ import labelflip
 from labelflip.errors import ModelError
 from labelflip.learners.logistic import design, solver, walk
 from labelflip.learners.logistic.curvature import WholeCurvature
+from labelflip.learners.logistic.objective import Objective
 from tests.oracle import REQUEST, SPLIT, Oracle, as_array, biased_table, experiment_of
 
 
@@ -40,10 +42,10 @@ def test_gradient_and_hessian_equal_finite_differences():
     theta = np.random.default_rng(0).normal(size=objective.design.width)
 
     def value(at):
-        return objective.evaluate(at[:, None], label_sums)[0][0]
+        return objective.value(at[:, None], label_sums)[0]
 
     def gradient(at):
-        return objective.evaluate(at[:, None], label_sums)[1][:, 0]
+        return objective.gradient(at[:, None], label_sums)[:, 0]
 
     np.testing.assert_allclose(gradient(theta), approx_fprime(theta, value, 1e-6), atol=1e-4)
     np.testing.assert_allclose(objective.hessian(theta), approx_fprime(theta, gradient, 1e-6), atol=1e-4)
@@ -67,6 +69,28 @@ def test_refits_reach_the_optimum_however_far_it_is(seed):
     for thetas in (solver.refit(objective, label_sums, experiment.learner.baseline), np.array(leaps).T):
         fitted = objective.counts[:, None] * (1 + np.tanh(X @ thetas / 2)) / 2
         np.testing.assert_allclose(X.T @ fitted + objective.penalty[:, None] * thetas, label_sums, atol=1e-4)
+
+
+@pytest.mark.parametrize("copies", [1, 20, 5_000])
+def test_rounded_gradients_stay_well_within_the_tolerance(copies):
+    learner = experiment_of(biased_table(800, levels=30))[0].learner
+    exact = replace(learner.objective, counts=copies * learner.objective.counts)
+    rounded, sums = replace(exact, may_round=True), copies * learner.baseline.label_sums[:, None]
+    fit = solver.fit(exact, sums[:, 0])
+    at = fit.theta[:, None]
+    errors = [rounded.gradient(at, sums, each) - exact.gradient(at, sums) for each in (1e-7, 1e-5, 1e-3)]
+    sizes = np.linalg.norm(fit.curvature.whiten(np.hstack(errors)), axis=0)
+    assert (sizes <= np.array([1e-7, 1e-5, 1e-3]) / 4).all()
+    assert sizes[-1] > 0
+
+
+def test_a_long_step_across_the_optimum_is_not_taken_for_a_fall():
+    # From near certainty, Newton's step for one favourable label in 100 ends far beyond, on a gentle slope.
+    intercept = design.Design(np.ones((1, 1)), csr_array((1, 0)), csr_array((0, 0)))
+    objective = Objective(intercept, counts=np.array([100.0]), penalty=np.array([1e-9]))
+    start, label_sums = np.array([10.0]), np.ones((1, 1))
+    end, _ = solver._descend(objective, label_sums, start, WholeCurvature.at(objective, start), 1e-5, 1)
+    assert objective.value(end, label_sums) <= objective.value(start[:, None], label_sums)
 
 
 def test_a_fit_that_does_not_converge_is_an_error(monkeypatch):

@@ -19,6 +19,7 @@ _CELLS_PER_ROW = 8
 _SHARED_CELLS = 1_500_000  # With fewer, a pass ends before a helper has started.
 _HELD_CELLS = 8_000_000  # of the slices' answers, while they wait to be added up in order
 _SMALL_PRODUCT = 800_000  # multiplications
+_CACHED_CELLS = 100_000  # A smaller matrix stays in the processor's cache, where it is quick to copy.
 
 
 @dataclass(frozen=True)
@@ -167,7 +168,8 @@ class Design:
         """
         split, columns = self.dense.shape[1], other.size // len(other)
         size = _SMALL_PRODUCT // max(split * columns, 1) // 8 * 8
-        if split <= _NARROW or columns < 2 or not 8 < size < self.rows or not self.dense.flags.c_contiguous:
+        is_small = split <= _NARROW or self.dense.size < _CACHED_CELLS
+        if is_small or columns < 2 or not 8 < size < self.rows or not self.dense.flags.c_contiguous:
             return None
         end = self.rows // size * size
         return self.dense[:end].reshape(-1, size, split), self.dense[end:]

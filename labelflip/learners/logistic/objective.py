@@ -8,15 +8,14 @@
 is therefore the same problem with other label sums, and many can be solved together, a column each.
 """
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, reduce
+from operator import iadd
 
 import numpy as np
 
-from labelflip.arrays import Floats, slope
+from labelflip.arrays import Floats, sigmoid, slope
 from labelflip.learners.logistic.design import Design
-
-_LARGEST_EXPONENT = 700.0
 
 
 @dataclass(frozen=True)
@@ -24,35 +23,42 @@ class Objective:
     design: Design
     counts: Floats  # (design.rows,) how many training rows have each row's features
     penalty: Floats  # (design.width,)
+    may_round: bool = field(default=False, kw_only=True)  # whether a gradient may be off within a tolerance
 
     @cached_property
     def resolution(self) -> float:
         """Rounding in the gradient's sums hides any distance to the optimum below this."""
         return float(1e-15 * self.counts.sum() * max(1.0, 1 / float(self.penalty.max())) ** 0.5)
 
-    def evaluate(self, theta: Floats, label_sums: Floats) -> tuple[Floats, Floats]:
-        """The value (problems,) and gradient (width, problems), in one pass over X."""
-        gradient = self.penalty[:, None] * theta - label_sums
-        value: Floats = np.einsum("ij,ij->j", theta, (gradient - label_sums) / 2)
+    def value(self, theta: Floats, label_sums: Floats) -> Floats:
+        """For each column. Its logarithms cost as much as a whole gradient, so the solver seldom asks."""
+        value: Floats = (theta * (self.penalty[:, None] * theta / 2 - label_sums)).sum(axis=0)
+        for span, part in self.design.slices:
+            z = part.times(theta)
+            value += self.counts[span] @ (np.maximum(z, 0) - np.log(sigmoid(np.abs(z))))
+        return value
+
+    @cached_property
+    def _single_resolution(self) -> float:
+        """Four times what exponentials in single precision can add to the Newton decrement."""
+        return float(2e-7 * (self.design.width * self.counts.max()) ** 0.5)
+
+    def gradient(self, theta: Floats, label_sums: Floats, tolerance: float = 0.0) -> Floats:
+        """For each column, in one pass over X."""
+        # Exponentials are most of a pass over a narrow table, and take a third as long in single precision.
+        precision = np.float32 if self.may_round and tolerance > self._single_resolution else np.float64
         negated = self.design.combined(-theta)
 
-        def terms(span: slice, part: Design) -> tuple[Floats, Floats]:
+        def sums(span: slice, part: Design) -> Floats:
             # One buffer goes from -z to 1 + exp(-z) to counts * sigmoid(z).
-            # On the way, softplus(z) = z + log(1 + exp(-z)).
-            counts, buffer = self.counts[span], part.looked_up(negated)
-            if buffer.max() > _LARGEST_EXPONENT:
-                np.minimum(buffer, _LARGEST_EXPONENT, out=buffer)
-            loss = -np.dot(counts, buffer)
-            np.exp(buffer, out=buffer)
+            buffer = part.looked_up(negated)
+            with np.errstate(over="ignore"):
+                np.exp(buffer, out=buffer, dtype=precision)
             buffer += 1
-            loss += np.dot(counts, np.log(buffer))
-            return loss, part.summed_up(np.divide(counts[:, None], buffer, out=buffer))
+            return part.summed_up(np.divide(self.counts[span, None], buffer, out=buffer))
 
-        sums = np.zeros_like(negated)
-        for loss, own in self.design.over_slices(terms, theta.shape[1]):
-            value += loss
-            sums += own
-        return value, gradient + self.design.separated(sums)
+        fitted = self.design.separated(reduce(iadd, self.design.over_slices(sums, theta.shape[1])))
+        return self.penalty[:, None] * theta - label_sums + fitted
 
     def hessian(self, theta: Floats) -> Floats:
         """The second derivatives, (width, width), which do not depend on the labels."""

@@ -141,7 +141,7 @@ class Series:
         is_exact = self.leverage > exact_above
         others = whole.design.gram(whole.counts * ~is_exact * slope(self.parts[0].log_odds))
         objective = _PartlyQuadratic(parts[0].design, whole.counts[is_exact], whole.penalty, others)
-        label_sums = objective.evaluate(theta[:, None], np.zeros((len(theta), 1)))[1][:, 0]
+        label_sums = objective.gradient(theta[:, None], np.zeros((len(theta), 1)))[:, 0]
         return PartlyExact(objective, label_sums, self.bend, [part for part in parts if len(part.c)])
 
 
@@ -149,10 +149,11 @@ class Series:
 class _PartlyQuadratic(Objective):
     others: Floats  # the Hessian of the rows that `design` lacks
 
-    def evaluate(self, theta: Floats, label_sums: Floats) -> tuple[Floats, Floats]:
-        value, gradient = super().evaluate(theta, label_sums)
-        pull = self.others @ theta
-        return value + np.einsum("ij,ij->j", theta, pull) / 2, gradient + pull
+    def value(self, theta: Floats, label_sums: Floats) -> Floats:
+        return super().value(theta, label_sums - self.others @ theta / 2)
+
+    def gradient(self, theta: Floats, label_sums: Floats, tolerance: float = 0.0) -> Floats:
+        return super().gradient(theta, label_sums - self.others @ theta, tolerance)
 
     def hessian(self, theta: Floats) -> Floats:
         return super().hessian(theta) + self.others

@@ -114,7 +114,7 @@ def _refit_every(
         thetas = refit(objective, label_sums, fit, tolerances)
         if (far := np.einsum("ij,ij->j", thetas - fit.theta[:, None], shifts) > _FAR_MOVE).any():
             thetas[:, far] = refit(objective, label_sums[:, far], fit, _close(tolerance))
-        leftover: Floats = direction @ objective.evaluate(thetas, label_sums)[1]
+        leftover: Floats = direction @ objective.gradient(thetas, label_sums)
         return _change(model, contrast, thetas) - leftover
 
     enough = np.clip(_SLACK * allowed / (largest + 1e-300), CONVERGED / 10, 0.05)

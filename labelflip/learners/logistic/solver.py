@@ -17,6 +17,7 @@ from labelflip.learners.logistic.objective import Objective
 CONVERGED = 1e-5
 
 _MEMORY = 6
+_LONG_STEP = 4.0  # in a coefficient, which is about that in log-odds
 _SHARED_PASSES = 30
 _WARM_PASSES = 20
 _PASSES_PER_HESSIAN = 12
@@ -119,12 +120,13 @@ def _descend(
     answer, converged = np.empty_like(theta), np.zeros(count, dtype=bool)
     columns: Ints = np.arange(count)
     length: Floats = np.ones(count)
-    enough: Floats = np.broadcast_to(np.maximum(tolerance, objective.resolution) ** 2, count)
+    enough: Floats = length * np.maximum(tolerance, objective.resolution) ** 2
+    finest = float(np.min(tolerance))
     # The objective is linear in the label sums, so one evaluation serves every column at the shared start.
-    value, gradient = objective.evaluate(theta[:, :1], label_sums[:, :1])
-    shifts = label_sums - label_sums[:, :1]
-    value, gradient = value - start @ shifts, curvature.whiten(gradient - shifts)
-    history: list[tuple[Floats, Floats, Floats]] = []
+    gradient = objective.gradient(theta[:, :1], label_sums[:, :1]) - (label_sums - label_sums[:, :1])
+    # Vectors in whitened coordinates are stored by column, since NumPy is slow along short rows.
+    gradient = np.asfortranarray(curvature.whiten(gradient))
+    history: list[tuple[Floats, Floats]] = []
     for _ in range(passes):
         direction = _quasi_newton(gradient, history)
         promised = _dots(gradient, direction)
@@ -137,28 +139,32 @@ def _descend(
                 return answer, converged
             rest = np.flatnonzero(~done)
             columns = columns[rest]
-            enough, length, value, promised = (a[rest] for a in (enough, length, value, promised))
-            theta, label_sums, gradient, direction = (
-                a.take(rest, axis=1) for a in (theta, label_sums, gradient, direction)
-            )
-            history = [(s.take(rest, axis=1), y.take(rest, axis=1), w[rest]) for s, y, w in history]
+            enough, length, promised = enough[rest], length[rest], promised[rest]
+            theta, label_sums = theta.take(rest, axis=1), label_sums.take(rest, axis=1)
+            gradient, direction = gradient[:, rest], direction[:, rest]
+            history = [(s[:, rest], y[:, rest]) for s, y in history]
 
-        step = direction * -length
-        trial = theta + curvature.unwhiten(step)
-        trial_value, trial_gradient = objective.evaluate(trial, label_sums)
-        trial_gradient = curvature.whiten(trial_gradient)
+        step, promised = direction * -length, length * promised
+        trial = theta + (shift := curvature.unwhiten(step))
+        trial_gradient = np.asfortranarray(curvature.whiten(objective.gradient(trial, label_sums, finest)))
         change = trial_gradient - gradient
         bend = _dots(step, change)
-        rounding = 1e3 * objective.resolution + 1e-12 * np.abs(value)
-        descends = trial_value <= value - 1e-4 * length * promised + rounding
-        history.append((step, change, np.divide(1, bend, out=np.zeros_like(bend), where=bend > 0)))
+        scale = np.where(bend > 0, bend, np.inf) ** -0.5
+        history.append((step * scale, change * scale))
         del history[: max(0, len(history) - memory)]
-        theta = np.where(descends, trial, theta)
-        gradient = np.where(descends, trial_gradient, gradient)
-        value = np.where(descends, trial_value, value)
-        length = np.where(
-            descends, 1.0, length * np.clip(_shortening(length * promised, trial_value - value), 0.1, 0.5)
-        )
+        # The slopes at a step's two ends give its rise, as for a parabola. That can mislead only if a long
+        # step ends uphill: the objective is convex, so one that ends downhill has fallen all the way.
+        rise = bend / 2 - promised
+        if (doubtful := (bend > promised) & (rise < 0) & (np.abs(shift).max(axis=0) > _LONG_STEP)).any():
+            start_value, end_value = (
+                objective.value(end[:, doubtful], label_sums[:, doubtful]) for end in (theta, trial)
+            )
+            rise[doubtful] = end_value - start_value
+        if (descends := rise <= -1e-4 * promised).all():
+            theta, gradient, length = trial, trial_gradient, np.ones(len(columns))
+        else:
+            theta, gradient = np.where(descends, trial, theta), np.where(descends, trial_gradient, gradient)
+            length = np.where(descends, 1.0, length * np.clip(_shortening(promised, rise), 0.1, 0.5))
     answer[:, columns] = theta
     return answer, converged
 
@@ -168,18 +174,18 @@ def _shortening(promised: Floats, rise: Floats) -> Floats:
     return np.asarray(promised / (2 * (promised + np.abs(rise)) + 1e-300))
 
 
-def _quasi_newton(gradient: Floats, history: list[tuple[Floats, Floats, Floats]]) -> Floats:
-    """The L-BFGS two-loop recursion, for every column at once."""
-    direction = gradient.copy()
+def _quasi_newton(gradient: Floats, history: list[tuple[Floats, Floats]]) -> Floats:
+    """The L-BFGS two-loop recursion for every column at once, from pairs scaled so that step'change = 1."""
+    direction = gradient.copy(order="F")
     shares = []
-    for step, change, weight in reversed(history):
-        shares.append(weight * _dots(step, direction))
+    for step, change in reversed(history):
+        shares.append(_dots(step, direction))
         direction -= change * shares[-1]
-    for step, change, weight in history:
-        direction += step * (shares.pop() - weight * _dots(change, direction))
+    for step, change in history:
+        direction += step * (shares.pop() - _dots(change, direction))
     return direction
 
 
 def _dots(left: Floats, right: Floats) -> Floats:
-    dots: Floats = np.einsum("ij,ij->j", left, right)
+    dots: Floats = np.vecdot(left, right, axis=0)
     return dots

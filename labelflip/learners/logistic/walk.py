@@ -2,6 +2,7 @@
 
 from bisect import bisect
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -20,12 +21,13 @@ _REACH, _TAIL_REACH, _LONG_REACH = 0.012, 0.08, 0.2
 _COARSE, _MANY_ROWS, _FEW_FLIPS = 5e-5, 30_000, 8
 # The model in the middle of a block only has to give a Hessian. This is how far off, in standard errors, each
 # of its coefficients may be.
-_ROUGH = 0.2
+_ROUGH = 0.6
 
 
 class BatchedWalk:
     def __init__(self, learner: LogisticLearner, order: Ints, evaluations: list[Evaluation]) -> None:
         self._learner, self._order = learner, order
+        self._objective = replace(learner.objective, may_round=True)
         self._talliers = [learner.tallier(evaluation) for evaluation in evaluations]
         design = learner.objective.design
         is_roomy = design.is_dense or design.rows < 10_000
@@ -39,7 +41,7 @@ class BatchedWalk:
             self._tolerance = max(CONVERGED, _COARSE * float(fewest) ** 0.5 / (4 if design.is_dense else 1))
 
     def __call__(self, counts: list[int]) -> Iterator[tuple[list[int], list[Tallies]]]:
-        size, start = problems_per_block(self._learner.objective), 0
+        size, start = problems_per_block(self._objective), 0
         while start < len(counts):
             end = min(start + size, bisect(counts, counts[start] + 2 * self._reach))
             block, start = counts[start:end], end
@@ -57,10 +59,10 @@ class BatchedWalk:
         if abs(counts[middle] - self._hessian_count) > self._reach:
             self._hessian_count = counts[middle]
             if len(counts) == 1:
-                self._near = leap(learner.objective, label_sums[:, 0], self._near, tolerance)
+                self._near = leap(self._objective, label_sums[:, 0], self._near, tolerance)
                 return self._near.theta[:, None]
             rough = _ROUGH * len(label_sums) ** 0.5
-            self._near = move(learner.objective, label_sums[:, middle], self._near, rough)
-        thetas = refit(learner.objective, label_sums, self._near, tolerance)
+            self._near = move(self._objective, label_sums[:, middle], self._near, rough)
+        thetas = refit(self._objective, label_sums, self._near, tolerance)
         self._near = Fit(thetas[:, middle], label_sums[:, middle], self._near.curvature)
         return thetas
