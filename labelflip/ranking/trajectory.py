@@ -17,6 +17,7 @@ _WALKS = 6
 # About as many close points cost as much as crossing the whole ranking.
 _POINTS_PER_SPAN = 300
 _SCAN_RATIO = 1.3
+_SMALL_MOVE = 0.1  # A stop that moves by this share is not worth fitting all the points again for.
 
 
 class FlipCurve:
@@ -83,12 +84,15 @@ class FlipCurve:
 
     def trace(self, stop: Stop, advance: OnFraction) -> tuple[Stop, list[Point]]:
         """The trajectory, and the stop again: a point can reveal an earlier entry into the band."""
-        settled = -1
-        while stop.flips != settled:
-            settled = stop.flips
-            counts = trajectory_counts(self._options.trajectory, settled, len(self.order))
+        wanted, total = self._options.trajectory, len(self.order)
+        while True:
+            counts = trajectory_counts(wanted, planned := stop.flips, total)
             self._visit_many(counts, advance)
             stop = self.find_stop()
+            if abs(stop.flips - planned) <= _SMALL_MOVE * min(planned, total - planned):
+                break
+        if wanted.flips is None and stop.flips not in counts:
+            counts = sorted({*counts, stop.flips} - {planned})
         return self.with_test_intervals(stop), [self.points[count] for count in counts]
 
     def with_test_intervals(self, stop: Stop) -> Stop:

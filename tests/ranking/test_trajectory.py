@@ -3,8 +3,10 @@ import pytest
 
 import labelflip
 from labelflip.options import Trajectory
-from labelflip.ranking.trajectory import trajectory_counts
-from tests.oracle import REQUEST, SPLIT, Oracle, biased_table
+from labelflip.ranking.methods import METHODS
+from labelflip.ranking.order import RankingTask
+from labelflip.ranking.trajectory import FlipCurve, trajectory_counts
+from tests.oracle import REQUEST, SPLIT, Oracle, biased_table, experiment_of
 
 
 def rank(frame, **request):
@@ -65,3 +67,19 @@ def test_counts_span_the_ranking_and_are_dense_up_to_the_stop():
         assert len(counts) == min(points, total + 1)
         assert {0, stop, total} <= set(counts)
     assert sum(count <= 500 for count in trajectory_counts(Trajectory(), 500, 50_000)) == 67
+
+
+@pytest.mark.parametrize(("lateness", "is_replanned"), [(1.04, False), (1.5, True)])
+def test_the_points_are_fitted_again_only_if_the_stop_moves_far(lateness, is_replanned):
+    experiment, options = experiment_of(biased_table(4_000))
+    ranking = METHODS["imp_if"].rank(RankingTask(experiment, options, lambda _: None))
+    curve = FlipCurve(experiment, ranking, options, lambda: None)
+    first = curve.find_stop().flips
+    late = round(lateness * first)
+    stop, points = curve.trace(curve.find_stop().model_copy(update={"flips": late}), lambda _: None)
+    counts = [point.flips for point in points]
+    assert stop.flips == first < late
+    assert counts == sorted(set(counts))
+    assert len(counts) == 100
+    assert {0, first, 4_000} <= set(counts)
+    assert counts[70:] == trajectory_counts(Trajectory(), first if is_replanned else late, 4_000)[70:]
