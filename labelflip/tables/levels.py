@@ -55,11 +55,13 @@ def levels_of(parts: Sequence[Column]) -> Levels:
             'groups, give group.separator as ",".',
         )
     values = _stack([_categories(part) for part in parts])
-    distinct = values.unique().drop_nulls().sort()
     if values.dtype == pl.String:
-        distinct = pl.Series(sorted(distinct.to_list(), key=str.casefold), dtype=pl.String)
-        codes = values.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32).fill_null(NO_LEVEL).to_numpy()
+        texts = sorted(text for text in values.unique().to_list() if text is not None)
+        distinct = pl.Series(sorted(texts, key=str.casefold), dtype=pl.String)
+        places = values.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32)
+        codes = (places.fill_null(NO_LEVEL) if places.has_nulls() else places).to_numpy()
     else:
+        distinct = values.unique().drop_nulls().sort()
         codes = np.searchsorted(distinct.cast(pl.Float64).to_numpy(), values.cast(pl.Float64).to_numpy())
         codes[codes == len(distinct)] = NO_LEVEL  # null became NaN, which sorts last
     return Levels(name, distinct, codes)
