@@ -3,12 +3,12 @@
 import multiprocessing
 import os
 import sys
-from functools import cache
 from multiprocessing import forkserver
 from multiprocessing.context import ForkServerContext, SpawnContext
 
+_preloaded: list[str] = []
 
-@cache
+
 def process_context(*, only_jobs: bool = False) -> ForkServerContext | SpawnContext:
     """On Linux, children are forked from a server that has imported the library but computed nothing.
 
@@ -19,12 +19,18 @@ def process_context(*, only_jobs: bool = False) -> ForkServerContext | SpawnCont
     if sys.platform != "linux":
         return multiprocessing.get_context("spawn")
     context = multiprocessing.get_context("forkserver")
+    if not _preloaded:
+        _preloaded.extend(_modules(only_jobs))
+        context.set_forkserver_preload(_preloaded)
+        forkserver.ensure_running()
+    return context
+
+
+def _modules(only_jobs: bool) -> list[str]:
     modules = ["labelflip_worker.processes.runner", "labelflip_worker.tasks.jobs", "scipy.optimize"]
     if not only_jobs:
         modules += ["labelflip_worker.tasks.reviews", "labelflip_worker.tasks.reports"]
         modules += ["labelflip.report.svg", "labelflip.tables.formats.delimited"]
     if os.environ.get("LABELFLIP_STORAGE_URL", "").startswith("s3"):
         modules.append("s3fs")
-    context.set_forkserver_preload(modules)
-    forkserver.ensure_running()
-    return context
+    return modules
