@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from math import inf
 
@@ -19,6 +20,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.common import Request, timed
 
 _MAX_DENSE_CELLS = 50_000_000
+_SHORT_TRIAL = 0.2  # seconds
 _WIDEST_SOLVED = 2_000  # Beyond this, any solver that factorises the Hessian is far the slowest.
 
 
@@ -111,6 +113,12 @@ class Pipeline:
         return np.array(points)
 
 
+def _quickest(trial: Callable[[], np.ndarray]) -> tuple[float, np.ndarray]:
+    """A short trial is repeated, or one hiccup would rule out the best solver."""
+    seconds, answer = timed(trial)
+    return min([seconds, *(timed(trial)[0] for _ in range(4 if seconds < _SHORT_TRIAL else 0))]), answer
+
+
 def fastest_setup(
     frame: pl.DataFrame,
     request: Request,
@@ -127,9 +135,9 @@ def fastest_setup(
         for tol in 10.0 ** -np.arange(3, 12):
             with threadpool_limits(1):
                 pipeline = Pipeline(frame, request, Setup(solver, is_dense, tol))
-                seconds, answer = timed(lambda pipeline=pipeline: trial(pipeline))
+                seconds, answer = _quickest(partial(trial, pipeline))
             if np.abs(answer - truth).max() <= allowed_error:
-                threaded, _ = timed(lambda pipeline=pipeline: trial(pipeline))
+                threaded, _ = _quickest(partial(trial, pipeline))
                 if min(seconds, threaded) < best_seconds:
                     best = Setup(solver, is_dense, tol, 1 if seconds < threaded else None)
                     best_seconds = min(seconds, threaded)

@@ -51,7 +51,7 @@ _SHAPES: dict[str, Callable[[], Table]] = {
 _TIMED_REFITS, _CHECKED_ROWS = 20, 15
 _SCORE_TOLERANCE = 0.001
 _SOFT_GAP_ERROR = 1e-5
-_LONG_ROUND = 30  # seconds
+_SHORT_ROUND, _LONG_ROUND = 2, 30  # seconds
 
 
 def _scores(service: Service, job: dict) -> np.ndarray:
@@ -81,7 +81,7 @@ def _in_turn(service: Service, table: Table, setup: Setup, baseline: Callable[[]
             return ours, baseline()
 
     seconds, first = timed(both)
-    more = [both() for _ in range(2 if seconds < _LONG_ROUND else 0)]
+    more = [both() for _ in range(10 if seconds < _SHORT_ROUND else 2 if seconds < _LONG_ROUND else 0)]
     return np.median([first, *more], axis=0).tolist()
 
 
