@@ -1,4 +1,3 @@
-from dataclasses import replace
 from unittest.mock import patch
 
 import numpy as np
@@ -71,17 +70,18 @@ def test_refits_reach_the_optimum_however_far_it_is(seed):
         np.testing.assert_allclose(X.T @ fitted + objective.penalty[:, None] * thetas, label_sums, atol=1e-4)
 
 
-@pytest.mark.parametrize("copies", [1, 20, 5_000])
-def test_rounded_gradients_stay_well_within_the_tolerance(copies):
-    learner = experiment_of(biased_table(800, levels=30))[0].learner
-    exact = replace(learner.objective, counts=copies * learner.objective.counts)
-    rounded, sums = replace(exact, may_round=True), copies * learner.baseline.label_sums[:, None]
-    fit = solver.fit(exact, sums[:, 0])
-    at = fit.theta[:, None]
-    errors = [rounded.gradient(at, sums, each) - exact.gradient(at, sums) for each in (1e-7, 1e-5, 1e-3)]
-    sizes = np.linalg.norm(fit.curvature.whiten(np.hstack(errors)), axis=0)
-    assert (sizes <= np.array([1e-7, 1e-5, 1e-3]) / 4).all()
-    assert sizes[-1] > 0
+@pytest.mark.parametrize("spread", [1, 1e-9], ids=["different rows", "rows that round alike"])
+@pytest.mark.parametrize("rows", [5_000, 500_000])
+def test_rounded_gradients_stay_within_the_tolerance(rows, spread):
+    random, tolerances = np.random.default_rng(0), np.array([1e-7, 1e-5, 1e-3])
+    dense = np.column_stack([np.ones(rows), spread * random.normal(size=rows)])
+    matrix = design.Design(dense, csr_array((rows, 0)), csr_array((0, 0)))
+    rounded = Objective(matrix, np.ones(rows), np.array([0.0, 1.0]), may_round=True)
+    for theta in random.normal(size=(8, 2, 1)):
+        errors = [rounded.gradient(theta, 0, each) - rounded.gradient(theta, 0) for each in tolerances]
+        sizes = np.linalg.norm(WholeCurvature.at(rounded, theta[:, 0]).whiten(np.hstack(errors)), axis=0)
+        assert (sizes <= tolerances / 2).all()
+        assert sizes[-1] > 0
 
 
 def test_a_long_step_across_the_optimum_is_not_taken_for_a_fall():

@@ -40,8 +40,8 @@ class Objective:
 
     @cached_property
     def _single_resolution(self) -> float:
-        """Four times what exponentials in single precision can add to the Newton decrement."""
-        return float(2e-7 * (self.design.width * self.counts.max()) ** 0.5)
+        """What exponentials in single precision add to the Newton decrement if all are off the same way."""
+        return float(1e-7 * self.counts.sum() ** 0.5)
 
     def gradient(self, theta: Floats, label_sums: Floats, tolerance: float = 0.0) -> Floats:
         """For each column, in one pass over X."""

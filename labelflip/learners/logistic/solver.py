@@ -6,7 +6,7 @@ the Newton decrement, sqrt(gradient' H^-1 gradient): a row's log-odds are off by
 square root of its leverage.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -35,6 +35,7 @@ class Fit:
 
 def fit(objective: Objective, label_sums: Floats, tolerance: float = CONVERGED / 1000) -> Fit:
     """The optimum from a cold start, with the Hessian at the optimum."""
+    objective = replace(objective, may_round=False)  # This is every refit's last resort.
     theta: Floats = np.zeros(objective.design.width)
     theta[0] = np.log((label_sums[0] + 0.5) / (objective.counts.sum() - label_sums[0] + 0.5))
     passes, was_converged = _PASSES_PER_HESSIAN * _patience(objective), False
