@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 import labelflip
 from labelflip.errors import ModelError
 from labelflip.learners.logistic import design, solver, walk
-from labelflip.learners.logistic.curvature import WholeCurvature
+from labelflip.learners.logistic.curvature import OwnCurvatures, WholeCurvature
 from labelflip.learners.logistic.objective import Objective
 from tests.oracle import REQUEST, SPLIT, Oracle, as_array, biased_table, experiment_of
 
@@ -65,7 +65,9 @@ def test_refits_reach_the_optimum_however_far_it_is(seed):
     for each in label_sums.T:
         leaps.append((near := solver.leap(objective, each, near, solver.CONVERGED)).theta)
     X = as_array(objective.design)
-    for thetas in (solver.refit(objective, label_sums, experiment.learner.baseline), np.array(leaps).T):
+    refits = [solver.refit, *[solver.refit_apart] * objective.design.is_tiny]
+    together = [each(objective, label_sums, experiment.learner.baseline, solver.CONVERGED) for each in refits]
+    for thetas in (*together, np.array(leaps).T):
         fitted = objective.counts[:, None] * (1 + np.tanh(X @ thetas / 2)) / 2
         np.testing.assert_allclose(X.T @ fitted + objective.penalty[:, None] * thetas, label_sums, atol=1e-4)
 
@@ -82,6 +84,15 @@ def test_rounded_gradients_stay_within_the_tolerance(rows, spread):
         sizes = np.linalg.norm(WholeCurvature.at(rounded, theta[:, 0]).whiten(np.hstack(errors)), axis=0)
         assert (sizes <= tolerances / 2).all()
         assert sizes[-1] > 0
+
+
+def test_each_refits_own_hessian_equals_the_whole_one():
+    objective, random = experiment_of(biased_table(300))[0].learner.objective, np.random.default_rng(0)
+    assert objective.design.is_tiny
+    thetas, vectors = random.normal(size=(2, objective.design.width, 3))
+    expected = [np.linalg.solve(objective.hessian(thetas[:, at]), vectors[:, at]) for at in (0, 2)]
+    own = OwnCurvatures.at(objective, thetas).take(np.array([0, 2]))
+    np.testing.assert_allclose(own.solve(vectors[:, [0, 2]]).T, expected, atol=1e-9)
 
 
 def test_a_long_step_across_the_optimum_is_not_taken_for_a_fall():

@@ -14,8 +14,9 @@ def rank(frame, **request):
 
 
 @pytest.mark.parametrize("method", ["random", "entropy", "imp_if", "expu"])
-def test_points_equal_real_flips_and_refits(method):
-    frame = biased_table(1_200, split=True, levels=20)
+@pytest.mark.parametrize("levels", [3, 20], ids=["a Hessian each", "shared Hessians"])
+def test_points_equal_real_flips_and_refits(method, levels):
+    frame = biased_table(1_200, split=True, levels=levels)
     outcome = rank(frame, method=method, trajectory={"points": 12}, **SPLIT)
     oracle = Oracle(frame)
     assert outcome.result.trajectory[-1].flips == oracle.train.sum()

@@ -37,6 +37,10 @@ class Curvature(ABC):
     def unwhiten(self, steps: Floats) -> Floats:
         """W' @ steps."""
 
+    def take(self, columns: Ints) -> Curvature:
+        """For these of the problems that it serves."""
+        return self
+
     def solve(self, vectors: Floats) -> Floats:
         """The inverse-Hessian product H^-1 vectors, for one column or several."""
         return self.unwhiten(self.whiten(vectors.reshape(len(vectors), -1))).reshape(vectors.shape)
@@ -72,6 +76,29 @@ class WholeCurvature(Curvature):
 
     def unwhiten(self, steps: Floats) -> Floats:
         return np.asarray(self.root.T @ steps)
+
+
+@dataclass(frozen=True)
+class OwnCurvatures(Curvature):
+    """A whole Hessian for each problem, on a design that `is_tiny`."""
+
+    roots: Floats  # (problems, width, width)
+
+    @classmethod
+    def at(cls, objective: Objective, thetas: Floats) -> OwnCurvatures:
+        """At each column of coefficients."""
+        design = objective.design
+        hessians = design.grams(objective.counts[:, None] * slope(design.times(thetas)))
+        return cls(_inverse_root(hessians + np.diag(objective.penalty + _FLAT)))
+
+    def whiten(self, gradients: Floats) -> Floats:
+        return np.asarray(np.matvec(self.roots, gradients.T).T)
+
+    def unwhiten(self, steps: Floats) -> Floats:
+        return np.asarray(np.vecmat(steps.T, self.roots).T)
+
+    def take(self, columns: Ints) -> Curvature:
+        return OwnCurvatures(self.roots[columns])
 
 
 @dataclass(frozen=True)
@@ -173,7 +200,8 @@ def _size(span: slice) -> int:
 
 def _inverse_root(matrix: Floats) -> Floats:
     try:
-        return _invert_lower(np.linalg.cholesky(matrix))
+        lower = np.linalg.cholesky(matrix)
+        return _invert_lower(lower) if lower.ndim == 2 else np.linalg.inv(lower)
     except np.linalg.LinAlgError:
         raise not_converged() from None
 

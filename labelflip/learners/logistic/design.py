@@ -16,6 +16,7 @@ from labelflip.threads import in_parallel
 _SLICE_ROWS, _SLICE_CELLS, _LEAST_SLICE_ROWS = (24_000, 46_000), 1_000_000, 1_000
 _NARROW, _MANY_NUMBERS, LONG_TAIL = 24, 200, 1_200
 _CELLS_PER_ROW = 8
+_TINY_ROWS = 10_000
 _SHARED_CELLS = 1_500_000  # With fewer, a pass ends before a helper has started.
 _HELD_CELLS = 8_000_000  # of the slices' answers, while they wait to be added up in order
 _SMALL_PRODUCT = 800_000  # multiplications
@@ -58,6 +59,11 @@ class Design:
     def has_long_tail(self) -> bool:
         """Whether it has too many sparse columns for a whole Hessian to pay."""
         return bool(self.levels.shape[1] >= LONG_TAIL)
+
+    @property
+    def is_tiny(self) -> bool:
+        """Whether it is so narrow and short that a Hessian for each refit costs only a few passes."""
+        return not self._has_sparse and self.width <= _NARROW and self.rows < _TINY_ROWS
 
     @cached_property
     def category_spans(self) -> list[slice]:
@@ -201,6 +207,17 @@ class Design:
             gram[:split, split:] = gram[split:, :split].T
             gram[split:, split:] = self._sparse_gram(weights)
         return gram
+
+    def grams(self, weights: Floats) -> Floats:
+        """The lower triangle of `gram` for each column of weights, (columns, width, width), if `is_tiny`."""
+        grams = np.zeros((weights.shape[1], self.width, self.width))
+        grams[:, *np.tril_indices(self.width)] = (self._column_pairs @ weights).T
+        return grams
+
+    @cached_property
+    def _column_pairs(self) -> Floats:
+        columns = np.ascontiguousarray(self.dense.T)
+        return np.vstack([column * columns[: at + 1] for at, column in enumerate(columns)])
 
     def gram_columns(self, weights: Floats, columns: Ints) -> Floats:
         """These ascending columns of `gram`, which start with all the dense ones."""

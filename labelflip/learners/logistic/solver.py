@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from labelflip.arrays import Bools, Floats, Ints
-from labelflip.learners.logistic.curvature import Curvature, curvature_at, not_converged
+from labelflip.learners.logistic.curvature import Curvature, OwnCurvatures, curvature_at, not_converged
 from labelflip.learners.logistic.objective import Objective
 
 CONVERGED = 1e-5
@@ -22,6 +22,7 @@ _SHARED_PASSES = 30
 _WARM_PASSES = 20
 _PASSES_PER_HESSIAN = 12
 _OWN_PASSES, _OWN_HESSIANS = 8, 4
+_APART_PASSES, _APART_HESSIANS = 5, 5
 _QUASI_NEWTON_HESSIANS = 5
 _MAX_HESSIANS = 200
 
@@ -62,6 +63,20 @@ def refit(
     closest = min(CONVERGED, float(np.min(tolerance)))
     for column in np.flatnonzero(~converged):
         thetas[:, column] = _settle(objective, label_sums[:, column], thetas[:, column], closest).theta
+    return thetas
+
+
+def refit_apart(objective: Objective, label_sums: Floats, near: Fit, tolerance: float) -> Floats:
+    """As `refit`, for optima too far apart to share a Hessian, on a design that `is_tiny`."""
+    thetas, converged = _descend(objective, label_sums, near.theta, near.curvature, tolerance, _APART_PASSES)
+    for _ in range(_APART_HESSIANS):
+        if len(rest := np.flatnonzero(~converged)):
+            own = OwnCurvatures.at(objective, starts := thetas[:, rest])
+            thetas[:, rest], converged[rest] = _descend(
+                objective, label_sums[:, rest], starts, own, tolerance, _APART_PASSES
+            )
+    for column in np.flatnonzero(~converged):
+        thetas[:, column] = fit(objective, label_sums[:, column], tolerance).theta
     return thetas
 
 
@@ -115,16 +130,19 @@ def _descend(
     passes: int,
     memory: int = _MEMORY,
 ) -> tuple[Floats, Bools]:
-    """Each column's last iterate, and whether it converged. Columns drop out as they do."""
-    count = label_sums.shape[1]
-    theta = np.repeat(start[:, None], count, axis=1)
+    """Each column's last iterate, and whether it converged. Columns drop out as they do.
+
+    `start` has a column for each, or is one vector for all.
+    """
+    count, start = label_sums.shape[1], start.reshape(len(start), -1)
+    theta = start + np.zeros(count)
     answer, converged = np.empty_like(theta), np.zeros(count, dtype=bool)
     columns: Ints = np.arange(count)
     length: Floats = np.ones(count)
     enough: Floats = length * np.maximum(tolerance, objective.resolution) ** 2
     finest = float(np.min(tolerance))
-    # The objective is linear in the label sums, so one evaluation serves every column at the shared start.
-    gradient = objective.gradient(theta[:, :1], label_sums[:, :1]) - (label_sums - label_sums[:, :1])
+    # The objective is linear in the label sums, so one evaluation serves every column at a shared start.
+    gradient = objective.gradient(start, label_sums[:, :1]) - (label_sums - label_sums[:, :1])
     # Vectors in whitened coordinates are stored by column, since NumPy is slow along short rows.
     gradient = np.asfortranarray(curvature.whiten(gradient))
     history: list[tuple[Floats, Floats]] = []
@@ -134,12 +152,13 @@ def _descend(
         done = np.maximum(promised, _dots(gradient, gradient)) <= enough
         if done.any():
             # The last Newton step is free, and Retrain's error bound counts on it.
-            answer[:, columns[done]] = theta[:, done] - curvature.unwhiten(gradient[:, done])
+            last_step = curvature.take(np.flatnonzero(done)).unwhiten(gradient[:, done])
+            answer[:, columns[done]] = theta[:, done] - last_step
             converged[columns[done]] = True
             if done.all():
                 return answer, converged
             rest = np.flatnonzero(~done)
-            columns = columns[rest]
+            columns, curvature = columns[rest], curvature.take(rest)
             enough, length, promised = enough[rest], length[rest], promised[rest]
             theta, label_sums = theta.take(rest, axis=1), label_sums.take(rest, axis=1)
             gradient, direction = gradient[:, rest], direction[:, rest]

@@ -9,7 +9,15 @@ import numpy as np
 from labelflip.arrays import Floats, Ints
 from labelflip.fairness.evaluation import Evaluation, Tallies
 from labelflip.learners.logistic.learner import LogisticLearner
-from labelflip.learners.logistic.solver import CONVERGED, Fit, leap, move, problems_per_block, refit
+from labelflip.learners.logistic.solver import (
+    CONVERGED,
+    Fit,
+    leap,
+    move,
+    problems_per_block,
+    refit,
+    refit_apart,
+)
 
 # Once this share of the labels has been flipped since the last Hessian, a new one saves more than it costs.
 # Wider blocks pay on a small table, where the cost is mostly Python's, and on a wide one. The shares affect
@@ -33,6 +41,7 @@ class BatchedWalk:
         is_roomy = design.is_dense or design.rows < 10_000
         reach = _TAIL_REACH if design.has_long_tail else _LONG_REACH if is_roomy else _REACH
         self._reach = len(order) * reach
+        self._block_span = len(order) if design.is_tiny else 2 * self._reach
         self._near, self._near_count, self._hessian_count = learner.baseline, 0, 0
         self._tolerance = CONVERGED
         if design.is_dense or design.has_long_tail or design.rows > _MANY_ROWS:
@@ -43,7 +52,7 @@ class BatchedWalk:
     def __call__(self, counts: list[int]) -> Iterator[tuple[list[int], list[Tallies]]]:
         size, start = problems_per_block(self._objective), 0
         while start < len(counts):
-            end = min(start + size, bisect(counts, counts[start] + 2 * self._reach))
+            end = min(start + size, bisect(counts, counts[start] + self._block_span))
             block, start = counts[start:end], end
             thetas = self._coefficients(block)
             yield block, [tallier.tally(thetas) for tallier in self._talliers]
@@ -56,6 +65,8 @@ class BatchedWalk:
             self._near, self._hessian_count = learner.baseline, 0
         is_close = np.abs(np.diff(counts, prepend=self._near_count)).max() <= _FEW_FLIPS
         tolerance, self._near_count = CONVERGED if is_close else self._tolerance, counts[middle]
+        if self._objective.design.is_tiny and counts[-1] - counts[0] > self._reach:
+            return refit_apart(self._objective, label_sums, self._near, tolerance)
         if abs(counts[middle] - self._hessian_count) > self._reach:
             self._hessian_count = counts[middle]
             if len(counts) == 1:
